@@ -1,1 +1,25 @@
-fn main(){}
+//! klab: a terminal lab for GPU kernels. docs/architecture.md says what each module owns.
+
+mod blob;
+mod cli;
+mod device;
+mod diagnostic;
+mod expr;
+mod gpu;
+mod kernel;
+mod lab;
+mod measure;
+mod outcome;
+mod plan;
+mod reference;
+mod report;
+mod runner;
+mod tensor;
+mod text;
+mod tui;
+mod worker;
+mod workspace;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

@@ -1,0 +1,181 @@
+//! Located messages, and the five ways a run can end.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Diagnostic {
+    pub severity: Severity,
+    pub message: String,
+    /// The remedy.
+    pub help: Option<String>,
+    pub place: Option<Place>,
+    /// Other places that matter, such as the PTX line behind a source line.
+    pub related: Vec<(String, Place)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Severity {
+    Note,
+    Warning,
+    Error,
+}
+
+/// Lines and columns count from 1; 0 means unknown. Columns and widths count characters.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Place {
+    /// A label as the user would write it. The worker never opens it.
+    pub file: String,
+    pub line: u32,
+    pub column: u32,
+    pub width: u32,
+}
+
+impl Place {
+    pub fn line(file: impl Into<String>, line: u32) -> Self {
+        Self { file: file.into(), line, column: 0, width: 0 }
+    }
+
+    pub fn file(file: impl Into<String>) -> Self {
+        Self::line(file, 0)
+    }
+}
+
+impl std::fmt::Display for Place {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.line {
+            0 => f.write_str(&self.file),
+            line => write!(f, "{}:{line}", self.file),
+        }
+    }
+}
+
+impl Diagnostic {
+    pub fn new(severity: Severity, message: impl Into<String>) -> Self {
+        Self { severity, message: message.into(), help: None, place: None, related: Vec::new() }
+    }
+
+    pub fn error(message: impl Into<String>) -> Self {
+        Self::new(Severity::Error, message)
+    }
+
+    pub fn warning(message: impl Into<String>) -> Self {
+        Self::new(Severity::Warning, message)
+    }
+
+    pub fn note(message: impl Into<String>) -> Self {
+        Self::new(Severity::Note, message)
+    }
+
+    pub fn help(mut self, help: impl Into<String>) -> Self {
+        self.help = Some(help.into());
+        self
+    }
+
+    pub fn at(mut self, place: Place) -> Self {
+        self.place = Some(place);
+        self
+    }
+
+    /// Gives a place to a message that has none.
+    pub fn or_at(mut self, place: &Place) -> Self {
+        self.place.get_or_insert_with(|| place.clone());
+        self
+    }
+
+    pub fn related(mut self, label: impl Into<String>, place: Place) -> Self {
+        self.related.push((label.into(), place));
+        self
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+}
+
+/// Ordered so that the greatest of several decides the exit code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Status {
+    Passed,
+    /// It ran, and a check or a gate failed.
+    Failed,
+    /// This machine cannot do it.
+    Unavailable,
+    /// Bad input; nothing ran.
+    Invalid,
+    /// The kernel misbehaved.
+    Faulted,
+}
+
+impl Status {
+    pub fn exit_code(self) -> u8 {
+        match self {
+            Self::Passed => 0,
+            Self::Failed => 1,
+            Self::Invalid => 2,
+            Self::Faulted => 3,
+            Self::Unavailable => 4,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Passed => "passed",
+            Self::Failed => "failed",
+            Self::Invalid => "invalid",
+            Self::Faulted => "faulted",
+            Self::Unavailable => "unavailable",
+        }
+    }
+}
+
+/// Why something could not go on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub status: Status,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+impl Failure {
+    pub fn invalid(diagnostic: Diagnostic) -> Self {
+        Self { status: Status::Invalid, diagnostics: vec![diagnostic] }
+    }
+
+    pub fn faulted(diagnostic: Diagnostic) -> Self {
+        Self { status: Status::Faulted, diagnostics: vec![diagnostic] }
+    }
+
+    pub fn unavailable(diagnostic: Diagnostic) -> Self {
+        Self { status: Status::Unavailable, diagnostics: vec![diagnostic] }
+    }
+
+    /// Gives a place to the messages that have none.
+    pub fn or_at(mut self, place: &Place) -> Self {
+        self.diagnostics = self.diagnostics.into_iter().map(|d| d.or_at(place)).collect();
+        self
+    }
+}
+
+impl From<Diagnostic> for Failure {
+    fn from(diagnostic: Diagnostic) -> Self {
+        Self::invalid(diagnostic)
+    }
+}
+
+impl From<Vec<Diagnostic>> for Failure {
+    fn from(diagnostics: Vec<Diagnostic>) -> Self {
+        Self { status: Status::Invalid, diagnostics }
+    }
+}
+
+/// The candidate that a misspelt name most likely meant.
+pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let name = name.to_lowercase();
+    let allowed = name.chars().count().div_ceil(3);
+    candidates
+        .into_iter()
+        .filter(|candidate| candidate.len().abs_diff(name.len()) <= allowed)
+        .map(|candidate| (strsim::osa_distance(&name, &candidate.to_lowercase()), candidate))
+        .filter(|(distance, _)| *distance <= allowed)
+        .min_by_key(|(distance, _)| *distance)
+        .map(|(_, candidate)| candidate)
+}

@@ -1,0 +1,48 @@
+//! The dimensions of a launch.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Dim3(pub [u32; 3]);
+
+impl Dim3 {
+    pub const ONE: Self = Self([1; 3]);
+
+    pub fn count(self) -> u64 {
+        self.0.iter().fold(1, |count: u64, &axis| count.saturating_mul(axis.into()))
+    }
+}
+
+/// `32×8`, with trailing ones left out.
+impl fmt::Display for Dim3 {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            [x, 1, 1] => write!(f, "{x}"),
+            [x, y, 1] => write!(f, "{x}×{y}"),
+            [x, y, z] => write!(f, "{x}×{y}×{z}"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Geometry {
+    /// In blocks, never clusters.
+    pub grid: Dim3,
+    pub block: Dim3,
+    pub cluster: Option<Dim3>,
+    /// The total that `threads` asked for; `grid` is this rounded up to whole blocks.
+    pub threads: Option<[u64; 3]>,
+    /// Dynamic shared bytes.
+    pub shared: u32,
+    /// Preferred shared-memory percentage.
+    pub carveout: Option<u8>,
+    pub cooperative: bool,
+}
+
+impl Geometry {
+    pub fn new(grid: Dim3, block: Dim3) -> Self {
+        Self { grid, block, cluster: None, threads: None, shared: 0, carveout: None, cooperative: false }
+    }
+}

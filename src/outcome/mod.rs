@@ -1,0 +1,9 @@
+//! What running a plan found. Plain data, from the runner to the screen, the reports and the store.
+
+mod preview;
+mod run;
+mod timing;
+
+pub use preview::{Answer, Axis, Cell, Histogram, Layer, Preview, Query, Target};
+pub use run::{ArgumentReport, BufferReport, CheckReport, DeviceInfo, DeviceKind, LaunchReport, Run};
+pub use timing::{Ceilings, Clocks, Contrast, OutputChange, Timing};

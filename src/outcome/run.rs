@@ -1,0 +1,100 @@
+//! The result of one variant on one device.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Ceilings, Contrast, Timing};
+use crate::blob::ContentId;
+use crate::diagnostic::{Diagnostic, Status};
+use crate::gpu::{Geometry, Gpu, Occupancy, Resources};
+use crate::plan::{BufferId, Tolerance};
+use crate::reference::{Comparison, Survey};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    pub status: Status,
+    /// One for each step that was loaded.
+    pub launches: Vec<LaunchReport>,
+    /// One for each of the variant's buffers; empty unless the checked launch ended.
+    pub buffers: Vec<BufferReport>,
+    pub checks: Vec<CheckReport>,
+    /// Device printf of the checked launch.
+    pub printed: String,
+    /// How long the checked launch took on the host's clock. Never a GPU time.
+    pub wall_ms: f64,
+    pub timing: Option<Timing>,
+    /// Against the baseline, if there is one.
+    pub contrast: Option<Contrast>,
+    /// Everything that went wrong, failed checks and faults too.
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LaunchReport {
+    /// With a late grid filled in.
+    pub geometry: Geometry,
+    pub resources: Resources,
+    pub occupancy: Occupancy,
+    pub machine_code: ContentId,
+    /// The buffer arguments, in order.
+    pub arguments: Vec<ArgumentReport>,
+    /// The parameter block as launched.
+    pub params: Vec<u8>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ArgumentReport {
+    /// In the step's `args`.
+    pub position: usize,
+    pub buffer: BufferId,
+    pub index: usize,
+    pub first_with_same_slice: Option<usize>,
+    pub alignment: u32,
+    pub written: bool,
+    pub aliased: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BufferReport {
+    pub survey: Survey,
+    /// The checked launch changed some of its bytes.
+    pub changed: bool,
+    /// Poisoned elements that two launches never wrote.
+    pub unwritten: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CheckReport {
+    pub buffer: BufferId,
+    pub passed: bool,
+    pub tolerance: Tolerance,
+    pub comparison: Comparison,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DeviceInfo {
+    pub kind: DeviceKind,
+    pub name: String,
+    /// The GPU itself, or the one that the CPU device models.
+    pub gpu: Gpu,
+    pub driver: Option<String>,
+    /// Why `auto` did not take a GPU.
+    pub fallback_reason: Option<String>,
+    pub ceilings: Option<Ceilings>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum DeviceKind {
+    Cuda,
+    Cpu,
+    Hip,
+}
+
+impl DeviceKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cuda => "cuda",
+            Self::Cpu => "cpu",
+            Self::Hip => "hip",
+        }
+    }
+}

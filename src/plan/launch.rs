@@ -1,0 +1,109 @@
+//! One launch of a plan.
+
+use serde::{Deserialize, Serialize};
+
+use super::BufferId;
+use crate::blob::ContentId;
+use crate::diagnostic::Place;
+use crate::expr::Formula;
+use crate::gpu::Geometry;
+use crate::kernel::{Entry, Format};
+use crate::tensor::DType;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    pub name: String,
+    pub image: Image,
+    pub entry: Entry,
+    pub geometry: Geometry,
+    /// Replaces `geometry.grid` once the kernel's occupancy is known.
+    pub late_grid: Option<LateGrid>,
+    /// The packed parameter block, with zeros where `patches` go.
+    pub params: Vec<u8>,
+    pub patches: Vec<Patch>,
+    pub args: Vec<Argument>,
+    /// Symbols to fill from buffers before each fresh run.
+    pub globals: Vec<(String, BufferId)>,
+    /// 0 is the stream that launches share by default.
+    pub stream: u32,
+    pub repeat: u32,
+    /// Zeroed before this step, as part of the run.
+    pub zero: Vec<BufferId>,
+    pub place: Place,
+    /// Where `grid` and `block` were set, for what only the loaded kernel can refuse.
+    pub grid_place: Place,
+    pub block_place: Place,
+}
+
+/// What a device loads.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Image {
+    /// The file as diagnostics name it.
+    pub name: String,
+    pub format: Format,
+    pub code: ContentId,
+    /// The PTX's label for diagnostics, and its text.
+    pub ptx: Option<(String, ContentId)>,
+    pub ptx_version: Option<(u32, u32)>,
+}
+
+/// A grid over `kernel.blocks_per_sm` or `kernel.max_clusters`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LateGrid {
+    pub axes: Vec<Formula>,
+    pub counts_threads: bool,
+}
+
+/// A part of the parameter block that depends on an address.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Patch {
+    pub offset: u32,
+    pub value: PatchValue,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum PatchValue {
+    Address(BufferId),
+    TensorMap(TensorMap),
+}
+
+/// A tiled tensor map as the driver takes it: every list has the innermost axis first.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TensorMap {
+    pub buffer: BufferId,
+    pub dtype: DType,
+    /// Rounds f32 to tf32 on the way.
+    pub tf32: bool,
+    pub dims: Vec<u64>,
+    /// In bytes, for each axis but the innermost.
+    pub strides: Vec<u64>,
+    pub box_dims: Vec<u32>,
+    pub element_strides: Vec<u32>,
+    /// These three are in bytes; 0 is none.
+    pub interleave: u32,
+    pub swizzle: u32,
+    pub l2_promotion: u32,
+    /// Out-of-bounds elements read as NaN, not zero.
+    pub nan_fill: bool,
+}
+
+/// One item of `args`, for reports.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Argument {
+    /// Its first kernel parameter; with `dedup`, a repeat shares the first one's.
+    pub index: usize,
+    pub value: ArgValue,
+    /// The kernel reads it through the non-coherent cache.
+    pub read_only_cached: bool,
+    pub place: Place,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum ArgValue {
+    Buffer(BufferId),
+    /// Anything else, as `i32 4096`, with the buffers that it points into.
+    Other {
+        text: String,
+        buffers: Vec<BufferId>,
+    },
+}

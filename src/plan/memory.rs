@@ -1,0 +1,124 @@
+//! The memory of a plan: allocations, and the buffers that are slices of them.
+
+use serde::{Deserialize, Serialize};
+
+use crate::blob::ContentId;
+use crate::diagnostic::Place;
+use crate::expr::Formula;
+use crate::tensor::{DType, Number};
+
+/// A position in `Variant::buffers`.
+pub type BufferId = usize;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Allocation {
+    /// The buffer that spans it, and gives its element type and shape.
+    pub owner: BufferId,
+    pub bytes: u64,
+    pub init: Init,
+    /// Equal for two allocations exactly when they have one name and the same initial contents, which then stay resident.
+    pub key: ContentId,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Init {
+    Poison,
+    Fill(Number),
+    Iota,
+    Uniform {
+        low: Number,
+        high: Number,
+        seed: u64,
+    },
+    Normal {
+        mean: f64,
+        deviation: f64,
+        seed: u64,
+    },
+    /// May read the buffers of earlier allocations.
+    Formula(Formula),
+    /// Row-major and little-endian: a file, a command's output or listed values.
+    Bytes(ContentId),
+    /// Device addresses, as a buffer and a byte offset into it; `None` is null.
+    Pointers(Vec<Option<(BufferId, u64)>>),
+    /// One for each field of a struct element.
+    Fields(Vec<Init>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Buffer {
+    pub name: String,
+    pub element: Element,
+    pub shape: Vec<u64>,
+    /// In elements; `None` is row-major.
+    pub strides: Option<Vec<u64>>,
+    /// From its first byte to its last, gaps between strided elements included.
+    pub slice: Slice,
+    /// `None` is left to be observed.
+    pub access: Option<Access>,
+    pub place: Place,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Element {
+    Scalar(DType),
+    Pointer,
+    Struct { size: u64, fields: Vec<Field> },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Field {
+    pub name: String,
+    pub dtype: DType,
+    pub count: u64,
+    pub offset: u64,
+}
+
+/// Bytes of one of `Variant::allocations`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Slice {
+    pub allocation: usize,
+    pub offset: u64,
+    pub size: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Access {
+    Read,
+    Write,
+    ReadWrite,
+    Workspace,
+}
+
+impl Buffer {
+    pub fn len(&self) -> u64 {
+        self.shape.iter().product()
+    }
+
+    /// The type its bytes are checked and shown as: pointers are u64, and structs are bytes.
+    pub fn dtype(&self) -> DType {
+        match self.element {
+            Element::Scalar(dtype) => dtype,
+            Element::Pointer => DType::U64,
+            Element::Struct { .. } => DType::U8,
+        }
+    }
+
+    /// The shape that goes with `dtype`: a struct's bytes are one more axis.
+    pub fn scalar_shape(&self) -> Vec<u64> {
+        match self.element {
+            Element::Struct { size, .. } => [&self.shape[..], &[size]].concat(),
+            _ => self.shape.clone(),
+        }
+    }
+}
+
+impl Slice {
+    pub fn end(self) -> u64 {
+        self.offset + self.size
+    }
+
+    pub fn overlaps(self, other: Self) -> bool {
+        self.allocation == other.allocation && self.offset.max(other.offset) < self.end().min(other.end())
+    }
+}

@@ -1,0 +1,82 @@
+//! Quantities and untrusted text, written for people.
+
+use std::borrow::Cow;
+
+/// Makes control characters visible, so that a file or a kernel cannot drive the terminal. Keeps newlines and tabs.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let reorders = |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let unsafe_char = |c: char| (c.is_control() && c != '\n' && c != '\t') || reorders(c);
+    if !text.contains(unsafe_char) {
+        return Cow::Borrowed(text);
+    }
+    let mut shown = String::with_capacity(text.len());
+    for c in text.replace("\r\n", "\n").chars() {
+        if unsafe_char(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
+    }
+    Cow::Owned(shown)
+}
+
+/// Three significant digits, or all the whole ones.
+pub fn significant(value: f64) -> String {
+    let decimals = match value.abs() {
+        size if size >= 99.95 => 0,
+        size if size >= 9.995 => 1,
+        _ => 2,
+    };
+    format!("{value:.decimals$}")
+}
+
+pub fn microseconds(us: f64) -> String {
+    match us {
+        us if us >= 999_500.0 => format!("{} s", significant(us / 1e6)),
+        us if us >= 999.5 => format!("{} ms", significant(us / 1e3)),
+        us => format!("{} µs", significant(us)),
+    }
+}
+
+pub fn bytes(count: u64) -> String {
+    let units = ["KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+    match count.checked_ilog(1024).unwrap_or(0) {
+        0 => format!("{count} B"),
+        power => {
+            let (scale, unit) = (1u64 << (10 * power), units[power as usize - 1]);
+            if count.is_multiple_of(scale) {
+                format!("{} {unit}", count / scale)
+            } else {
+                format!("{} {unit}", significant(count as f64 / scale as f64))
+            }
+        }
+    }
+}
+
+/// A rate with a decimal prefix, as `3.26 TB/s` for the unit `B/s`.
+pub fn rate(per_second: f64, unit: &str) -> String {
+    let prefixes = [(1e15, "P"), (1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")];
+    let (scale, prefix) = prefixes.into_iter().find(|(scale, _)| per_second >= *scale).unwrap_or((1.0, ""));
+    format!("{} {prefix}{unit}", significant(per_second / scale))
+}
+
+/// `1 block`, `2 blocks`.
+pub fn counted(count: impl Into<u64>, noun: &str) -> String {
+    let count = count.into();
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escape_sequences_become_text() {
+        assert_eq!(printable("a\x1b[2Jb\r\n\tc\u{9b}"), "a\\u{1b}[2Jb\n\tc\\u{9b}");
+    }
+
+    #[test]
+    fn quantities_change_unit_before_they_gain_a_digit() {
+        assert_eq!(microseconds(41.23), "41.2 µs");
+        assert_eq!(microseconds(999.7), "1.00 ms");
+        assert_eq!(bytes(49152), "48 KiB");
+        assert_eq!(bytes(1536), "1.50 KiB");
+        assert_eq!(rate(3.26e12, "B/s"), "3.26 TB/s");
+    }
+}

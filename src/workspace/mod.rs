@@ -1,0 +1,1 @@
+//! The workspace file: YAML in, edits out, and its schema.
