@@ -1,1 +1,4 @@
 //! The CPU device: executes PTX.
+
+mod alu;
+mod registers;
