@@ -1,9 +1,14 @@
 //! What GPUs can do: their limits, and how many blocks of a kernel fit on one.
 
+mod advice;
+pub mod amd;
 mod dim;
 mod model;
+mod nvidia;
 mod occupancy;
+mod table;
 
+pub use advice::{Cliff, Knob};
 pub use dim::{Dim3, Geometry};
 pub use model::{Arch, Gpu, Limits};
-pub use occupancy::{Limiter, Occupancy, Resources, VendorResources};
+pub use occupancy::{Limiter, Occupancy, Resources, VendorResources, Waves};

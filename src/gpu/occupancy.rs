@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::{Arch, Dim3, Geometry, Gpu, amd, nvidia};
+
 /// What a compiled kernel uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Resources {
@@ -35,6 +37,8 @@ pub struct Occupancy {
     pub limits: Vec<(Limiter, u32)>,
     /// Clusters that fit on the whole GPU at once.
     pub max_clusters: Option<u32>,
+    /// On AMD only.
+    pub waves_per_simd: Option<u32>,
     /// `blocks_per_sm` is the driver's answer, not the model's.
     pub from_driver: bool,
 }
@@ -43,6 +47,212 @@ pub struct Occupancy {
 pub enum Limiter {
     Warps,
     Registers,
+    ScalarRegisters,
     Shared,
     Blocks,
+}
+
+/// A grid as rounds of as many blocks as the whole GPU holds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Waves {
+    pub count: f64,
+    /// How full the last wave is, from just above 0 to 1.
+    pub last_fill: f64,
+    /// The share of all the waves' slots that stay empty.
+    pub waste: f64,
+}
+
+impl Resources {
+    pub fn nvidia(registers: Option<u32>, static_shared: u32) -> Self {
+        Self { static_shared, local: 0, vendor: VendorResources::Nvidia { registers, spill_bytes: None } }
+    }
+
+    /// A thread's registers; on AMD, its vector registers of both kinds.
+    pub fn registers(&self) -> Option<u32> {
+        match self.vendor {
+            VendorResources::Nvidia { registers, .. } => registers,
+            VendorResources::Amd { vgprs, agprs, .. } => Some(amd::vector_registers(vgprs, agprs)),
+        }
+    }
+
+    pub fn spill_bytes(&self) -> Option<u32> {
+        match self.vendor {
+            VendorResources::Nvidia { spill_bytes, .. } => spill_bytes,
+            VendorResources::Amd { .. } => None,
+        }
+    }
+}
+
+impl Gpu {
+    /// With unknown registers this is an upper bound.
+    pub fn occupancy(&self, resources: &Resources, geometry: &Geometry) -> Occupancy {
+        let (wave, sgprs) = match resources.vendor {
+            VendorResources::Amd { wave, sgprs, .. } => (wave.max(1), Some(sgprs)),
+            VendorResources::Nvidia { .. } => (self.limits.warp, None),
+        };
+        let threads = geometry.block.count();
+        let warps = threads.div_ceil(wave.into()).clamp(1, 1 << 16) as u32;
+        let shared = resources.static_shared.saturating_add(geometry.shared);
+        let registers = resources.registers();
+        let (mut limits, waves_per_simd) = match &self.arch {
+            Arch::Nvidia(_) => {
+                (nvidia::limits(&self.limits, registers, warps, shared, geometry.carveout), None)
+            }
+            Arch::Amd(processor) => {
+                let group =
+                    amd::Group { vector_registers: registers, sgprs, wave, waves: warps, lds: shared };
+                let (limits, waves_per_simd) = amd::limits(processor, &self.limits, &group);
+                (limits, Some(waves_per_simd))
+            }
+        };
+        if threads > self.limits.threads_per_block.into() {
+            limits[0] = (Limiter::Warps, 0);
+        }
+        let blocks_per_sm = limits.iter().map(|&(_, blocks)| blocks).min().unwrap_or(0);
+        Occupancy {
+            blocks_per_sm,
+            warps_per_sm: blocks_per_sm * warps,
+            max_warps_per_sm: self.limits.threads_per_sm / self.limits.warp,
+            limits,
+            max_clusters: geometry
+                .cluster
+                .map(|size| nvidia::max_clusters(self, blocks_per_sm, size.count())),
+            waves_per_simd: waves_per_simd.map(|waves| if blocks_per_sm == 0 { 0 } else { waves }),
+            from_driver: false,
+        }
+    }
+
+    /// The most threads that a block can have before its registers run out.
+    pub fn largest_block(&self, resources: &Resources) -> u32 {
+        let registers_only = Resources { static_shared: 0, ..*resources };
+        let fits = |&threads: &u32| {
+            self.occupancy(&registers_only, &Geometry::new(Dim3::ONE, Dim3([threads, 1, 1]))).blocks_per_sm
+                > 0
+        };
+        self.block_sizes().rev().find(fits).unwrap_or(0)
+    }
+
+    /// Every block of whole warps.
+    pub(super) fn block_sizes(&self) -> impl DoubleEndedIterator<Item = u32> + use<> {
+        let warp = self.limits.warp;
+        (1..=self.limits.threads_per_block / warp).map(move |warps| warps * warp)
+    }
+}
+
+impl Occupancy {
+    /// The share of an SM's warp slots in use.
+    pub fn fraction(&self) -> f64 {
+        f64::from(self.warps_per_sm) / f64::from(self.max_warps_per_sm.max(1))
+    }
+
+    /// The resources that allow the fewest blocks.
+    pub fn limiters(&self) -> Vec<Limiter> {
+        let fewest = self.limits.iter().map(|&(_, blocks)| blocks).min();
+        self.limits
+            .iter()
+            .filter(|&&(_, blocks)| Some(blocks) == fewest)
+            .map(|&(limiter, _)| limiter)
+            .collect()
+    }
+
+    /// `None` when no block fits.
+    pub fn waves(&self, gpu: &Gpu, geometry: &Geometry) -> Option<Waves> {
+        let resident = match self.max_clusters.zip(geometry.cluster) {
+            Some((clusters, size)) => u64::from(clusters).saturating_mul(size.count()),
+            None => u64::from(self.blocks_per_sm) * u64::from(gpu.sms),
+        };
+        let blocks = geometry.grid.count();
+        (resident > 0 && blocks > 0).then(|| {
+            let count = blocks as f64 / resident as f64;
+            Waves {
+                count,
+                last_fill: ((blocks - 1) % resident + 1) as f64 / resident as f64,
+                waste: 1.0 - count / blocks.div_ceil(resident) as f64,
+            }
+        })
+    }
+}
+
+impl Limiter {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Warps => "warps",
+            Self::Registers => "registers",
+            Self::ScalarRegisters => "sgprs",
+            Self::Shared => "shared",
+            Self::Blocks => "blocks",
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The rows of a recorded table, each as a look-up by column name.
+    fn rows(
+        csv: &'static str,
+    ) -> impl Iterator<Item = (&'static str, impl Fn(&str) -> Option<&'static str>)> {
+        let mut lines = csv.lines();
+        let header = lines.next().unwrap();
+        lines.map(move |line| {
+            (line, move |column: &str| {
+                header.split(',').zip(line.split(',')).find(|c| c.0 == column).map(|c| c.1)
+            })
+        })
+    }
+
+    fn check(csv: &'static str, answer: &str, got: impl Fn(Occupancy) -> Option<u32>) {
+        for (line, cell) in rows(csv) {
+            let number = |column| cell(column).and_then(|text| text.parse::<u32>().ok());
+            let geometry = Geometry {
+                shared: number("dynamic_shared").unwrap(),
+                carveout: number("carveout").map(|percent| percent as u8),
+                cluster: number("cluster").map(|size| Dim3([size, 1, 1])),
+                ..Geometry::new(Dim3::ONE, Dim3([number("block").unwrap(), 1, 1]))
+            };
+            let resources = Resources::nvidia(number("registers"), number("static_shared").unwrap_or(0));
+            let gpu = Gpu::named(cell("gpu").unwrap_or("h200")).unwrap();
+            assert_eq!(got(gpu.occupancy(&resources, &geometry)), number(answer), "{line}");
+        }
+    }
+
+    #[test]
+    fn blocks_equal_the_answers_of_an_h200s_driver() {
+        check(include_str!("../../tests/data/h200-occupancy.csv"), "blocks_per_sm", |o| {
+            Some(o.blocks_per_sm)
+        });
+    }
+
+    #[test]
+    fn blocks_equal_nvidias_calculator_on_eight_architectures() {
+        let csv = include_str!("../../tests/data/calculator-occupancy.csv");
+        check(csv, "blocks_per_sm", |o| Some(o.blocks_per_sm));
+    }
+
+    #[test]
+    fn clusters_equal_the_answers_of_an_h200s_driver() {
+        check(include_str!("../../tests/data/h200-clusters.csv"), "max_active_clusters", |o| o.max_clusters);
+    }
+
+    #[test]
+    fn unknown_registers_set_no_limit_and_a_short_last_wave_is_waste() {
+        let gpu = Gpu::named("h100").unwrap();
+        let geometry = Geometry::new(Dim3([132 * 8 + 264, 1, 1]), Dim3([256, 1, 1]));
+        let occupancy = gpu.occupancy(&Resources::nvidia(None, 0), &geometry);
+        assert!(occupancy.limits.iter().all(|limit| limit.0 != Limiter::Registers));
+        assert_eq!(occupancy.limiters(), [Limiter::Warps]);
+        assert_eq!(
+            occupancy.waves(&gpu, &geometry),
+            Some(Waves { count: 1.25, last_fill: 0.25, waste: 0.375 })
+        );
+    }
+
+    #[test]
+    fn the_largest_block_counts_warps_in_fours() {
+        let gpu = Gpu::named("h100").unwrap();
+        let largest =
+            [64, 65, 128, 168, 255].map(|count| gpu.largest_block(&Resources::nvidia(Some(count), 0)));
+        assert_eq!(largest, [1024, 896, 512, 384, 256]);
+    }
 }
