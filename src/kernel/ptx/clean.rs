@@ -1,0 +1,24 @@
+//! Removes what editors and tools add to PTX and ptxas refuses.
+
+/// Drops a byte-order mark and trailing NULs, and turns each non-ASCII character into one that
+/// ptxas takes. Lines and columns stay where they were.
+pub fn clean(bytes: &[u8]) -> String {
+    let text = String::from_utf8_lossy(bytes);
+    let text = text.trim_start_matches('\u{feff}');
+    let end = text.trim_end_matches(|c: char| c == '\0' || c.is_ascii_whitespace()).len();
+    let (text, tail) = text.split_at(end);
+    let mut cleaned = String::with_capacity(bytes.len());
+    for line in text.split_inclusive('\n') {
+        if line.is_ascii() {
+            cleaned.push_str(line);
+        } else {
+            cleaned.extend(line.chars().map(|c| match c {
+                _ if c.is_ascii() => c,
+                _ if c.is_whitespace() => ' ',
+                _ => '?',
+            }));
+        }
+    }
+    cleaned.extend(tail.split('\0'));
+    cleaned
+}

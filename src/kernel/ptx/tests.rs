@@ -1,0 +1,136 @@
+//! PTX as compilers and people write it.
+
+use proptest::prelude::*;
+
+use super::Operand::*;
+use super::*;
+
+const HEAD: &str = ".version 8.0\n.target sm_90a, debug\n.address_size 64\n";
+
+const ODDITIES: &str = r#"
+.file 1 "k.cu", 1700000000, 512
+.file 2 "/opt/cuda/include/atomic.hpp"
+.extern .func (.param .b32 r) vprintf (.param .b64 a, .param .b64 b);
+.extern .shared .align 16 .b8 dynamic[];
+.global .attribute(.managed) .align 4 .u32 grid[][2] = {{1, 2}, {3}, {5, 6}}, other;
+.const .u64 pointers[2] = {generic(grid)+4, grid};
+.global .u8 packed[] = {0xFF(generic(grid)), 0xFF00(grid+1)};
+.global .samplerref sampler = { addr_mode_0 = clamp_to_border };
+.entry k(.hidden .param .u64 .ptr.global.align 16 a, .param .u64 .ptr .global .align 1 b,
+         .param .align 8 .b8 c[24]) .reqntid 32, 4 .explicitcluster .pragma "nounroll"; {
+  .reg.pred p, q; .reg .b32 %r<4>; .reg .v2 .f32 v;
+  .loc 1 7 3
+  .loc 2 100 1, function_name $L__info_string0+4, inlined_at 1 7 3
+  @!p ld .global.L1::no_allocate.v2.f32 v, [a+-8]; /* a
+  comment */
+  { WAIT: @p bra WAIT; } { .reg .b32 %r<9>; WAIT: mov.b32 %r8, %tid.x; bra WAIT; }
+  targets: .branchtargets L<2>, L0;
+  L0: L1: proto: .callprototype (.param .b32 _) _ (.param .b64 _);
+  setp.lt.f32 p|q, v.x, 1.5;
+  tcgen99.new.thing %whatever, <<a b>>;
+}
+.section .debug_info { .b32 10 .b8 2,0 $L__x: .b64 $L__func_begin0 .b32 .debug_abbrev+4 }
+"#;
+
+fn kernel(body: &str) -> String {
+    format!("{HEAD}.entry k() {{\n.reg .b32 %r<2>;\n{body}\n}}\n")
+}
+
+fn errors(text: &str) -> Vec<(u32, String)> {
+    let found = parse("k.ptx", text).map_or_else(|error| vec![*error], |module| check(&module));
+    found.into_iter().map(|error| (error.place.unwrap().line, error.message)).collect()
+}
+
+#[test]
+fn oddities_of_real_ptx_are_read() {
+    let text = format!("{HEAD}{ODDITIES}");
+    let module = parse("k.ptx", &text).unwrap();
+    assert_eq!(check(&module), []);
+    assert_eq!((module.version, &module.targets[..]), ((8, 0), &["sm_90a", "debug"][..]));
+    let sizes: Vec<_> = module.variables.iter().map(Variable::size).collect();
+    assert_eq!(sizes, [0, 24, 4, 16, 2, 8]);
+    let entry = module.entries().next().unwrap();
+    let params: Vec<_> = entry.params.iter().map(|p| (p.size(), p.alignment(), p.pointer)).collect();
+    assert_eq!(params, [(8, 8, Some(Some(16))), (8, 8, Some(Some(1))), (24, 8, None)]);
+    assert_eq!(entry.directive("reqntid"), Some(&[32, 4][..]));
+    let load = entry.instructions().next().unwrap();
+    assert_eq!(load.modifiers().collect::<Vec<_>>(), ["global", "L1::no_allocate", "v2", "f32"]);
+    assert_eq!(load.operands, [Name("v"), Address(vec![Offset("a", -8)])]);
+    assert_eq!(load.position, Position { line: 18, column: 3 });
+    assert_eq!(module.source(load.location.unwrap()), Some(("k.cu", 7)));
+}
+
+#[test]
+fn version_1_4_is_read() {
+    let text = ".version 1.4\n.target sm_10, map_f64_to_f32\n.tex .u32 t;\n.const[2] .b32 c[4];\n\
+        .entry k (.param .u64 __cudaparm_k_a) {\n.reg .u16 %rh<3>;\n.loc 14 5 0\n$LBB1_k:\n\
+        mov.u16 %rh1, %ctaid.x;\nexit;\n$LDWend_k:\n} // k\n@@DWARF .section .debug_info, \"\",@progbits\n";
+    assert_eq!(errors(text), []);
+}
+
+#[test]
+fn constants_are_folded() {
+    let cases = [
+        ("-1", Int(-1)),
+        ("010 + 0b11 * 0x10U", Int(56)),
+        ("(1 << 4) - WARP_SZ / 2 ? 7 : 9", Int(9)),
+        ("-8 >> 1", Int(-4)),
+        ("(.u64) -8 >> 60", Int(15)),
+        ("0xFFFFFFFFFFFFFFFF", Int(-1)),
+        ("-0f3F800000", F32(0xbf80_0000)),
+        ("0d3FF0000000000000 / 4", F64(0.25)),
+        ("1e-2", F64(0.01)),
+        ("a[2]", Element("a", Box::new(Int(2)))),
+        ("[m, {x, _}]", Address(vec![Name("m"), Vector(vec![Name("x"), Sink])])),
+    ];
+    for (operand, expected) in cases {
+        let text = kernel(&format!("mov.b32 %r0, {operand};"));
+        let module = parse("k.ptx", &text).unwrap();
+        assert_eq!(module.functions[0].instructions().next().unwrap().operands[1], expected, "{operand}");
+    }
+}
+
+#[test]
+fn mistakes_are_located() {
+    let deep = format!("mov.b32 %r0, {}1;", "(".repeat(100_000));
+    let cases = [
+        ("st.global.f32 [%r1], %f9;", 6, "`%f9` is not declared"),
+        ("mov.b32 %r2, 0;", 6, "`%r2` is not declared"),
+        ("{ L: ret; }\nbra L;", 7, "`L` is not declared"),
+        ("L:\nL: ret;", 6, "defined twice"),
+        ("mov.b32 %r0, 1\nret;", 6, "expected `;`"),
+        ("mov.b32 %r0, 1 / 0;", 6, "cannot combine"),
+        ("mov.b32 %r0, 99999999999999999999;", 6, "out of range"),
+        ("/* open", 6, "never ends"),
+        (&deep, 6, "64 deep"),
+    ];
+    for (body, line, words) in cases {
+        let found = errors(&kernel(body));
+        assert!(matches!(&found[..], [(at, message)] if *at == line && message.contains(words)), "{found:?}");
+    }
+}
+
+#[test]
+fn a_file_cut_inside_its_kernel_is_an_error() {
+    let text = format!("{HEAD}{ODDITIES}");
+    for end in text.find(".entry").unwrap() + 1..text.find("}\n.section").unwrap() {
+        assert!(parse("k.ptx", &text[..end]).is_err(), "{}", &text[..end]);
+    }
+}
+
+#[test]
+fn cleaning_keeps_lines_and_columns() {
+    assert_eq!(clean("\u{feff}// größe\r\n\u{a0}ret;\n\0".as_bytes()), "// gr??e\r\n ret;\n");
+    assert_eq!(clean(b"// \xe9\nret;"), "// ?\nret;");
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+    #[test]
+    fn damaged_text_gives_errors_within_it(at in 0..ODDITIES.len(), cut in 0..9usize, noise in "[ -~é\n]{0,4}") {
+        let text = format!("{HEAD}{}{noise}{}", &ODDITIES[..at], &ODDITIES[(at + cut).min(ODDITIES.len())..]);
+        for (line, _) in errors(&text) {
+            prop_assert!((1..=text.lines().count()).contains(&(line as usize)));
+        }
+    }
+}
