@@ -1,1 +1,19 @@
-//! The workspace file: YAML in, edits out, and its schema.
+//! Workspaces as text: YAML in, edits out, and the schema.
+
+mod document;
+pub mod edit;
+mod file;
+mod keys;
+pub mod model;
+mod read;
+mod schema;
+mod source;
+mod yaml;
+
+pub use document::{Document, Found};
+use file::{MOST_BYTES, too_large};
+pub use file::{read_file, save};
+pub use model::{Sound, Workspace};
+pub use read::read;
+pub use schema::schema;
+pub use source::{Located, Problems, Source, Span, Text};

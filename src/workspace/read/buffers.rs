@@ -1,0 +1,181 @@
+//! Reads buffers, their initial contents, and what is expected of them.
+
+use super::fields::{Fields, Reader};
+use crate::diagnostic::Diagnostic;
+use crate::workspace::model::{
+    Access, Buffer, Data, Element, Expect, Expected, Field, Init, Pointer, Transform,
+};
+use crate::workspace::yaml::{Kind, Node};
+use crate::workspace::{Located, Text, keys};
+
+impl Reader<'_> {
+    pub fn buffer(&mut self, node: &Node) -> Option<Buffer> {
+        let fields = self.fields(node, "a buffer", &[keys::BUFFER])?;
+        match fields.get("view") {
+            Some(_) => self.only(&fields, &["init", "transform"], "a buffer of its own, not with a `view`"),
+            None => self.only(&fields, &["offset", "strides"], "`view`"),
+        }
+        let element = self.optional(&fields, "type", Self::element);
+        let members = if let Some(Element::Struct(members)) = &element { &members[..] } else { &[] };
+        let accesses = [Access::Read, Access::Write, Access::ReadWrite, Access::Workspace];
+        Some(Buffer {
+            shape: self.optional(&fields, "shape", Self::numbers),
+            access: self.optional(&fields, "access", |reader, node| {
+                Some(accesses[reader.word(node, keys::ACCESSES)?])
+            }),
+            init: self.optional(&fields, "init", |reader, node| reader.init(node, members)),
+            transforms: self
+                .optional(&fields, "transform", |reader, node| reader.list(node, Self::transform))
+                .unwrap_or_default(),
+            view: self.text_at(&fields, "view"),
+            offset: self.text_at(&fields, "offset"),
+            strides: self.optional(&fields, "strides", Self::numbers),
+            element,
+        })
+    }
+
+    fn element(&mut self, node: &Node) -> Option<Element> {
+        if !matches!(node.kind, Kind::Map(..)) {
+            return self.text(node).map(Element::Named);
+        }
+        let fields = self.fields(node, "a type", &[keys::STRUCT])?;
+        let (_, node) = self.one_of(&fields, &["struct"])?;
+        let members = self.named(node, |reader, entry| {
+            reader.name(&entry.key, "field");
+            let (dtype, count) = match entry.value.kind {
+                Kind::List(..) => {
+                    reader.pair(&entry.value, "`[type, count]`").map(|[dtype, count]| (dtype, Some(count)))?
+                }
+                _ => (reader.text(&entry.value)?, None),
+            };
+            Some(Field { name: entry.key.clone(), dtype, count })
+        })?;
+        if node.entries().iter().all(|entry| entry.value.is_null()) {
+            return self.reject(node.span, Diagnostic::error("a struct needs at least one field"));
+        }
+        Some(Element::Struct(members.into_iter().map(|(_, field)| field).collect()))
+    }
+
+    /// For a struct, a map that names any of its `members` gives an init for each.
+    fn init(&mut self, node: &Node, members: &[Field]) -> Option<Located<Init>> {
+        let value = if node.scalar().is_some() {
+            self.init_word(node)?
+        } else if members.iter().any(|member| node.child(member.name.as_str()).is_some()) {
+            Init::Fields(self.named(node, |reader, entry| reader.init(&entry.value, &[]))?)
+        } else {
+            let fields = self.fields(node, "`init`", &[keys::INIT, keys::DATA, keys::SEED])?;
+            self.init_keys(&fields)?
+        };
+        Some(Located { value, span: node.span })
+    }
+
+    fn init_word(&mut self, node: &Node) -> Option<Init> {
+        let given = node.scalar().unwrap_or_default();
+        if crate::diagnostic::nearest(given, keys::INIT_WORDS.iter().copied()).is_none() {
+            let error = Diagnostic::error(format!("{} is no `init`", node.describe())).help(
+                "write `zeros`, `ones`, `iota`, `{fill: 1.5}`, `{uniform: [-1, 1]}`, `{normal: [0, 1]}`, \
+                 `{expr: \"2 * i\"}`, `{values: [1, 2]}`, `{file: x.npy}` or `{command: ...}`",
+            );
+            return self.reject(node.span, error);
+        }
+        Some([Init::Zeros, Init::Ones, Init::Iota][self.word(node, keys::INIT_WORDS)?].clone())
+    }
+
+    fn init_keys(&mut self, fields: &Fields) -> Option<Init> {
+        let kinds = ["fill", "uniform", "normal", "expr", "values", "file", "command", "pointers"];
+        let (kind, node) = self.one_of(fields, &kinds)?;
+        if !matches!(kind, "uniform" | "normal") {
+            self.only(fields, &["seed"], "`uniform` or `normal`");
+        }
+        let (data, seed) = (self.data(fields, kind), self.text_at(fields, "seed"));
+        Some(match kind {
+            "fill" => Init::Fill(self.text(node)?),
+            "uniform" => Init::Uniform { range: self.pair(node, "`[low, high]`")?, seed },
+            "normal" => Init::Normal { moments: self.pair(node, "`[mean, standard deviation]`")?, seed },
+            "expr" => Init::Expr(self.text(node)?),
+            "values" => {
+                let mut values = Vec::new();
+                self.flatten(node, &mut values);
+                Init::Values(values)
+            }
+            "pointers" if matches!(node.kind, Kind::List(..)) => {
+                Init::Pointers(self.list(node, |reader, item| {
+                    if item.is_null() { Some(None) } else { reader.pointer(item).map(Some) }
+                })?)
+            }
+            "pointers" => Init::PointerRule(self.pointer(node)?),
+            _ => Init::Data(data?),
+        })
+    }
+
+    fn flatten(&mut self, node: &Node, values: &mut Vec<Text>) {
+        match &node.kind {
+            Kind::List(items, _) => items.iter().for_each(|item| self.flatten(item, values)),
+            _ => values.extend(self.text(node)),
+        }
+    }
+
+    fn pointer(&mut self, node: &Node) -> Option<Pointer> {
+        if node.scalar().is_some() {
+            return Some(Pointer { buffer: self.text(node)?, offset: None, stride: None });
+        }
+        let fields = self.fields(node, "a pointer", &[keys::POINTER])?;
+        let (offset, stride) = (self.text_at(&fields, "offset"), self.text_at(&fields, "stride"));
+        Some(Pointer { buffer: self.required(&fields, "buffer")?, offset, stride })
+    }
+
+    /// The file or command, where `kind` is one; the keys that go with them are refused elsewhere.
+    fn data(&mut self, fields: &Fields, kind: &str) -> Option<Data> {
+        if kind != "file" {
+            self.only(fields, &["key"], "`file`");
+        }
+        if kind != "command" {
+            self.only(fields, &["watch", "timeout"], "`command`");
+        }
+        match kind {
+            "file" => {
+                Some(Data::File { key: self.text_at(fields, "key"), path: self.required(fields, "file")? })
+            }
+            "command" => self.script(fields, "command").map(Data::Command),
+            _ => None,
+        }
+    }
+
+    fn transform(&mut self, node: &Node) -> Option<Located<Transform>> {
+        let value = if node.scalar().is_some() {
+            self.word(node, &["cudnn_bias"]).map(|_| Transform::CudnnBias)?
+        } else {
+            let fields = self.fields(node, "a transform", &[keys::TRANSFORM])?;
+            match self.one_of(&fields, &["transpose", "reshape", "cudnn_filter"])? {
+                ("transpose", axes) => Transform::Transpose(self.numbers(axes)?.value),
+                ("reshape", shape) => Transform::Reshape(self.numbers(shape)?.value),
+                (_, layout) => Transform::CudnnFilter(self.text(layout)?),
+            }
+        };
+        Some(Located { value, span: node.span })
+    }
+
+    pub fn expect(&mut self, node: &Node) -> Option<Expect> {
+        let fields = self.fields(node, "an expectation", &[keys::EXPECTED, keys::DATA, keys::COMPARISON])?;
+        let (kind, node) = self.one_of(&fields, &["expr", "file", "matmul", "variant", "command"])?;
+        let data = self.data(&fields, kind);
+        let value = match kind {
+            "expr" => Expected::Expr(self.text(node)?),
+            "matmul" => Expected::Matmul(self.pair(node, "two buffers, as `[a, b]`")?),
+            "variant" => Expected::Variant(self.text(node)?),
+            _ => Expected::Data(data?),
+        };
+        if fields.get("rel_l2").is_some() {
+            self.only(&fields, &["rtol", "atol"], "a comparison of each element, not with `rel_l2`");
+        }
+        Some(Expect {
+            expected: Located { value, span: node.span },
+            rtol: self.text_at(&fields, "rtol"),
+            atol: self.text_at(&fields, "atol"),
+            rel_l2: self.text_at(&fields, "rel_l2"),
+            any_order: self.optional(&fields, "order", |reader, node| reader.word(node, keys::ORDERS))
+                == Some(1),
+            count: self.text_at(&fields, "count"),
+        })
+    }
+}

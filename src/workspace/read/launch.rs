@@ -1,0 +1,187 @@
+//! Reads launch keys and arguments.
+
+use super::fields::{Fields, Reader};
+use crate::diagnostic::Diagnostic;
+use crate::workspace::model::{Arg, Axes, Extent, Kernel, Launch, Script, TensorMap};
+use crate::workspace::yaml::{Kind, Node};
+use crate::workspace::{Located, Text, keys};
+
+impl Reader<'_> {
+    pub fn step(&mut self, node: &Node) -> Launch {
+        let before = self.malformed;
+        let launch =
+            self.fields(node, "a step", &[keys::STEP, keys::LAUNCH]).map(|fields| self.launch(&fields));
+        Launch { broken: self.malformed > before, ..launch.unwrap_or_default() }
+    }
+
+    pub fn launch(&mut self, fields: &Fields) -> Launch {
+        let before = self.malformed;
+        let has_extent = fields.get("grid").or(fields.get("threads")).is_some();
+        let extent = has_extent.then(|| self.one_of(fields, &["grid", "threads"])).flatten();
+        Launch {
+            span: fields.span,
+            name: self.text_at(fields, "name"),
+            kernel: self.optional(fields, "kernel", Self::kernel),
+            entry: self.text_at(fields, "entry"),
+            defines: self
+                .optional(fields, "defines", |reader, node| {
+                    reader.named(node, |reader, entry| reader.var(&entry.value))
+                })
+                .unwrap_or_default(),
+            flags: self.optional(fields, "flags", Self::flags),
+            build: self.optional(fields, "build", Self::build),
+            extent: extent.and_then(|(name, node)| {
+                Some(Extent { axes: self.axes(node)?, counts_threads: name == "threads" })
+            }),
+            block: self.optional(fields, "block", Self::axes),
+            cluster: self.optional(fields, "cluster", Self::axes),
+            shared: self.text_at(fields, "shared"),
+            carveout: self.text_at(fields, "carveout"),
+            cooperative: self.optional(fields, "cooperative", |reader, node| {
+                Some(Located { value: reader.boolean(node)?, span: node.span })
+            }),
+            args: self.optional(fields, "args", |reader, node| {
+                Some(Located { value: reader.args(node)?, span: node.span })
+            }),
+            globals: self.optional(fields, "globals", |reader, node| {
+                reader.named(node, |reader, entry| reader.text(&entry.value))
+            }),
+            stream: self.text_at(fields, "stream"),
+            dedup: self.optional(fields, "dedup", Self::boolean),
+            repeat: self.text_at(fields, "repeat"),
+            zero: self.optional(fields, "zero", Self::texts),
+            broken: self.malformed > before,
+        }
+    }
+
+    fn kernel(&mut self, node: &Node) -> Option<Kernel> {
+        if !matches!(node.kind, Kind::Map(..)) {
+            return self.text(node).map(Kernel::File);
+        }
+        let fields = self.fields(node, "`kernel`", &[keys::KERNEL, keys::SYMBOL])?;
+        let (kind, node) = self.one_of(&fields, &["ptx", "cuda", "amdgpu", "library"])?;
+        let text = self.text(node)?;
+        let extension = match kind {
+            "library" => {
+                return Some(Kernel::Library { path: text, symbol: self.required(&fields, "symbol")? });
+            }
+            "cuda" => "cu",
+            "amdgpu" => "s",
+            _ => "ptx",
+        };
+        self.only(&fields, &["symbol"], "`library`");
+        Some(Kernel::Inline(extension, text))
+    }
+
+    /// A list of options, or one line of them.
+    fn flags(&mut self, node: &Node) -> Option<Vec<Text>> {
+        match node.scalar() {
+            Some(line) => Some(
+                line.split_whitespace().map(|flag| Text { value: flag.into(), span: node.span }).collect(),
+            ),
+            None => self.texts(node),
+        }
+    }
+
+    fn build(&mut self, node: &Node) -> Option<Script> {
+        if node.scalar().is_some() {
+            return Some(Script { run: self.text(node)?, watch: Vec::new(), timeout: None });
+        }
+        let fields = self.fields(node, "`build`", &[keys::BUILD, keys::SCRIPT])?;
+        self.script(&fields, "run")
+    }
+
+    pub fn script(&mut self, fields: &Fields, run: &str) -> Option<Script> {
+        Some(Script {
+            watch: self.optional(fields, "watch", Self::texts).unwrap_or_default(),
+            timeout: self.optional(fields, "timeout", Self::time_limit),
+            run: self.required(fields, run)?,
+        })
+    }
+
+    fn axes(&mut self, node: &Node) -> Option<Axes> {
+        let value = if let Kind::Map(..) = node.kind {
+            let fields = self.fields(node, "dimensions", &[keys::AXES])?;
+            ["x", "y", "z"].map(|axis| self.text_at(&fields, axis))
+        } else {
+            let given = self.numbers(node)?.value;
+            if !(1..=3).contains(&given.len()) {
+                let error =
+                    Diagnostic::error(format!("a launch has one to three dimensions, not {}", given.len()));
+                return self.reject(node.span, error);
+            }
+            std::array::from_fn(|axis| given.get(axis).cloned())
+        };
+        Some(Located { value, span: node.span })
+    }
+
+    fn args(&mut self, node: &Node) -> Option<Vec<Located<Arg>>> {
+        self.list(node, |reader, node| Some(Located { value: reader.arg(node)?, span: node.span }))
+    }
+
+    fn arg(&mut self, node: &Node) -> Option<Arg> {
+        let entry = match &node.kind {
+            Kind::Null if node.span.start == node.span.end => {
+                let error = Diagnostic::error("this argument is empty");
+                return self
+                    .reject(node.span, error.help("write `null` for a null pointer, or remove the item"));
+            }
+            Kind::Null => return Some(Arg::Null),
+            Kind::Scalar { .. } => return self.text(node).map(Arg::Bare),
+            Kind::Map(entries, _) if entries.len() == 1 => &entries[0],
+            _ => return self.expected(node, "one argument, such as `x`, `{i32: n}` or `{struct: [...]}`"),
+        };
+        let value = &entry.value;
+        if value.scalar().is_some() && keys::ARGUMENT.iter().all(|key| key.name != entry.key.as_str()) {
+            return Some(Arg::Scalar { dtype: entry.key.clone(), value: self.text(value)? });
+        }
+        let kinds = Vec::from_iter(keys::ARGUMENT.iter().map(|key| key.name));
+        if crate::diagnostic::nearest(entry.key.as_str(), kinds.iter().copied()).is_none() {
+            return self.expected(value, &format!("the value of this `{}`", entry.key.value));
+        }
+        let fields = self.fields(node, "an argument", &[keys::ARGUMENT])?;
+        Some(match self.one_of(&fields, &kinds)?.0 {
+            "struct" if matches!(value.kind, Kind::List(..)) => Arg::Struct(self.args(value)?),
+            "struct" => return self.expected(value, "a list of the struct's members"),
+            "bytes" => Arg::Bytes(self.hexadecimal(value)?),
+            "tensor_map" => Arg::TensorMap(self.tensor_map(value)?),
+            "triton_descriptor" => Arg::TritonDescriptor(self.tensor_map(value)?),
+            _ => Arg::NumbaArray(self.text(value)?),
+        })
+    }
+
+    fn hexadecimal(&mut self, node: &Node) -> Option<Vec<u8>> {
+        let text = self.text(node)?;
+        let groups = text.as_str().split(|c: char| c.is_whitespace() || c == '_');
+        let digits = groups.flat_map(|group| group.trim_start_matches("0x").chars()).map(|c| c.to_digit(16));
+        match digits.collect::<Option<Vec<_>>>() {
+            Some(digits) if !digits.is_empty() && digits.len().is_multiple_of(2) => {
+                Some(digits.chunks(2).map(|pair| (pair[0] << 4 | pair[1]) as u8).collect())
+            }
+            _ => self.expected(node, "two hexadecimal digits for each byte"),
+        }
+    }
+
+    fn tensor_map(&mut self, node: &Node) -> Option<Box<TensorMap>> {
+        let (fields, buffer) = match node.scalar() {
+            Some(_) => (Fields::none(node.span), self.text(node)),
+            None => {
+                let fields = self.fields(node, "a tensor map", &[keys::TENSOR_MAP])?;
+                let buffer = self.required(&fields, "buffer");
+                (fields, buffer)
+            }
+        };
+        Some(Box::new(TensorMap {
+            box_shape: self.optional(&fields, "box", Self::numbers),
+            dtype: self.text_at(&fields, "type"),
+            element_strides: self.optional(&fields, "element_strides", Self::numbers),
+            swizzle: self.text_at(&fields, "swizzle"),
+            interleave: self.text_at(&fields, "interleave"),
+            l2_promotion: self.text_at(&fields, "l2_promotion"),
+            nan_fill: self.optional(&fields, "oob_fill", |reader, node| {
+                Some(Located { value: reader.word(node, keys::OOB_FILLS)? == 1, span: node.span })
+            }),
+            buffer: buffer?,
+        }))
+    }
+}

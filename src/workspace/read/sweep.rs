@@ -1,0 +1,63 @@
+//! Reads `sweep`.
+
+use super::fields::Reader;
+use crate::diagnostic::Diagnostic;
+use crate::workspace::model::{Budget, Sweep, SweepAxis, Var};
+use crate::workspace::yaml::{Entry, Kind, Node};
+use crate::workspace::{Text, keys};
+
+impl Reader<'_> {
+    pub fn sweep(&mut self, node: &Node) -> Option<Sweep> {
+        let fields = self.fields(node, "`sweep`", &[keys::SWEEP])?;
+        let (_, over) = self.one_of(&fields, &["over"])?;
+        Some(Sweep {
+            conditions: self.optional(&fields, "where", Self::texts).unwrap_or_default(),
+            strategy: self.text_at(&fields, "strategy"),
+            budget: self.optional(&fields, "budget", Self::budget),
+            per: self.optional(&fields, "per", Self::texts).unwrap_or_default(),
+            over: self.named(over, Self::sweep_axis)?.into_iter().map(|(_, axis)| axis).collect(),
+        })
+    }
+
+    fn budget(&mut self, node: &Node) -> Option<Budget> {
+        match node.scalar().map(|text| text.replace('_', "").parse()) {
+            Some(Ok(0)) => self.expected(node, "at least one configuration"),
+            Some(Ok(count)) => Some(Budget::Configurations(count)),
+            _ => self.time_limit(node).map(Budget::Time),
+        }
+    }
+
+    /// The key names the var, unless the values are maps: then it only labels the vars that they link.
+    fn sweep_axis(&mut self, entry: &Entry) -> Option<SweepAxis> {
+        let choices = self.list(&entry.value, |reader, choice| match choice.kind {
+            Kind::Map(..) if choice.child("text").is_none() => {
+                reader.named(choice, |reader, var| reader.choice(&var.value))
+            }
+            _ => Some(vec![(entry.key.clone(), reader.choice(choice)?)]),
+        })?;
+        let Some(first) = choices.first() else {
+            return self
+                .reject(entry.value.span, Diagnostic::error(format!("`{}` has no values", entry.key.value)));
+        };
+        let vars: Vec<Text> = first.iter().map(|(name, _)| name.clone()).collect();
+        let in_order = |choice: &Vec<(Text, Text)>| {
+            let value_of =
+                |var: &Text| Some(choice.iter().find(|(name, _)| name.value == var.value)?.1.clone());
+            vars.iter()
+                .map(value_of)
+                .collect::<Option<Vec<_>>>()
+                .filter(|values| values.len() == choice.len())
+        };
+        match choices.iter().map(in_order).collect() {
+            Some(choices) => Some(SweepAxis { vars, choices }),
+            None => {
+                self.reject(entry.value.span, Diagnostic::error("linked values must all set the same vars"))
+            }
+        }
+    }
+
+    /// As `--set` would give it: the var itself says whether it is text.
+    fn choice(&mut self, node: &Node) -> Option<Text> {
+        self.var(node).map(|(Var::Number(text) | Var::Text(text))| text)
+    }
+}
