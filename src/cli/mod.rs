@@ -1,5 +1,47 @@
-//! The command line.
+//! The command line: one file a command.
 
-pub fn main() -> std::process::ExitCode {
-    std::process::ExitCode::from(4)
+mod output;
+mod shared;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::diagnostic::{Failure, Status};
+use shared::Shared;
+
+/// A terminal lab for GPU kernels: save, and see whether it is right, how fast it is and what limits it.
+#[derive(Parser)]
+#[command(name = "klab", version, after_help = EXIT_CODES)]
+struct Cli {
+    /// A workspace or a kernel to open in the UI; with none, a picker
+    file: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    shared: Shared,
+}
+
+const EXIT_CODES: &str = "Exit codes: 0 passed, 1 a check or a gate failed, 2 bad input, \
+    3 the kernel misbehaved, 4 this machine cannot do it.";
+
+#[derive(Subcommand)]
+enum Command {}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let status = dispatch(cli.command, cli.file, &cli.shared).unwrap_or_else(|failure| {
+        output::complain(&failure.diagnostics, &cli.shared);
+        failure.status
+    });
+    ExitCode::from(status.exit_code())
+}
+
+fn dispatch(command: Option<Command>, file: Option<PathBuf>, shared: &Shared) -> Result<Status, Failure> {
+    let Some(command) = command else {
+        let _ = (file, shared);
+        return Ok(Status::Unavailable);
+    };
+    match command {}
 }

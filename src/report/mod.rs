@@ -1,1 +1,5 @@
 //! Results as text, JSON and files.
+
+pub mod diagnostics;
+pub mod json;
+pub mod words;

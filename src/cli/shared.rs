@@ -1,0 +1,42 @@
+//! The flags that every command takes.
+
+use std::io::IsTerminal;
+
+use clap::{Args, ColorChoice};
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Shared options")]
+pub struct Shared {
+    /// Where kernels run: auto, cuda[:N], cpu or hip[:N]
+    #[arg(long, global = true, default_value = "auto", env = "KLAB_DEVICE")]
+    pub device: String,
+    /// The GPU that the CPU device and `check` model, as a100, sm_89 or gfx942 [default: h100]
+    #[arg(long, global = true, value_name = "NAME")]
+    pub gpu: Option<String>,
+    /// Override a var
+    #[arg(long = "set", global = true, value_name = "VAR=EXPR", value_parser = assignment)]
+    pub overrides: Vec<(String, String)>,
+    #[arg(long, global = true, value_name = "WHEN", default_value = "auto", help = "When to use colour")]
+    pub color: ColorChoice,
+}
+
+impl Shared {
+    pub fn gpu_name(&self) -> &str {
+        self.gpu.as_deref().unwrap_or("h100")
+    }
+
+    pub fn color_on(&self, stream: &impl IsTerminal) -> bool {
+        match self.color {
+            ColorChoice::Always => true,
+            ColorChoice::Never => false,
+            ColorChoice::Auto => {
+                stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|v| v.is_empty())
+            }
+        }
+    }
+}
+
+fn assignment(text: &str) -> Result<(String, String), String> {
+    let (name, value) = text.split_once('=').ok_or("write it as VAR=EXPR, such as n=1024")?;
+    Ok((name.trim().to_owned(), value.trim().to_owned()))
+}

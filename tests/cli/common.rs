@@ -1,0 +1,115 @@
+//! A scratch folder to run the real binary in.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// The project's root. `KLAB_TEST_ROOT` and `KLAB_TEST_BINARY` let tests built here run on a machine with a GPU.
+pub fn root() -> PathBuf {
+    std::env::var_os("KLAB_TEST_ROOT").map_or(env!("CARGO_MANIFEST_DIR").into(), PathBuf::from)
+}
+
+pub fn binary() -> PathBuf {
+    std::env::var_os("KLAB_TEST_BINARY").map_or(env!("CARGO_BIN_EXE_klab").into(), PathBuf::from)
+}
+
+pub struct Folder(TempDir);
+
+impl Folder {
+    pub fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    /// With a copy of the project's kernels/ and workspaces/.
+    pub fn with_examples() -> Self {
+        let folder = Self::new();
+        for name in ["kernels", "workspaces"] {
+            folder.copy(name, name);
+        }
+        folder
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> &Self {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), contents).unwrap();
+        self
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// Replaces the first `old` in a file, which must hold one.
+    pub fn replace(&self, name: &str, old: &str, new: &str) -> &Self {
+        let text = self.read(name);
+        assert!(text.contains(old), "{name} lacks {old:?}");
+        self.write(name, text.replacen(old, new, 1))
+    }
+
+    /// Copies a file or a folder of the project here.
+    pub fn copy(&self, from: &str, to: &str) -> &Self {
+        self.copy_path(&root().join(from), to);
+        self
+    }
+
+    fn copy_path(&self, from: &Path, to: &str) {
+        if from.is_file() {
+            self.write(to, fs::read(from).unwrap());
+            return;
+        }
+        for entry in
+            fs::read_dir(from).unwrap().map(Result::unwrap).filter(|entry| entry.file_name() != ".klab")
+        {
+            self.copy_path(&entry.path(), &format!("{to}/{}", entry.file_name().display()));
+        }
+    }
+
+    /// klab, run here with a cache of its own, on the CPU device unless the arguments name another.
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new(binary());
+        command.args(args).current_dir(self.0.path()).stdin(Stdio::null());
+        command.env("XDG_CACHE_HOME", self.path(".cache")).env("KLAB_DEVICE", "cpu");
+        command
+    }
+
+    pub fn klab(&self, args: &[&str]) -> Output {
+        let output = self.command(args).output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Output { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+}
+
+pub struct Output {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Output {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "{}{}", self.stdout, self.stderr);
+        self
+    }
+
+    /// On either stream.
+    #[track_caller]
+    pub fn says(self, words: &str) -> Self {
+        let said = format!("{}{}", self.stdout, self.stderr);
+        assert!(said.contains(words), "no {words:?} in:\n{said}");
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|error| panic!("{error}:\n{}{}", self.stdout, self.stderr))
+    }
+}
