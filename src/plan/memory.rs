@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::blob::ContentId;
 use crate::diagnostic::Place;
 use crate::expr::Formula;
-use crate::tensor::{DType, Number};
+use crate::tensor::{DType, Number, Rearrangement};
 
 /// A position in `Variant::buffers`.
 pub type BufferId = usize;
@@ -43,6 +43,12 @@ pub enum Init {
     Pointers(Vec<Option<(BufferId, u64)>>),
     /// One for each field of a struct element.
     Fields(Vec<Init>),
+    /// `init` at `shape`, then each of `steps`.
+    Transformed {
+        init: Box<Init>,
+        shape: Vec<u64>,
+        steps: Vec<Rearrangement>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

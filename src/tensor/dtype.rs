@@ -1,6 +1,13 @@
 //! The element types.
 
+use std::fmt;
+use std::ops::RangeInclusive;
+
 use serde::{Deserialize, Serialize};
+
+use super::Number;
+use super::minifloat::{BF16, E4M3, E5M2, F16};
+use crate::diagnostic::{Diagnostic, nearest};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum DType {
@@ -21,20 +28,279 @@ pub enum DType {
     Bool,
 }
 
-/// An exact integer or a float.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Number {
-    Int(i128),
-    Float(f64),
+/// Repeats `$body` for each type with `$name` a constant, so that a loop in it compiles to that type's own code.
+macro_rules! specialise {
+    ($dtype:expr, $name:ident => $body:expr) => {
+        $crate::tensor::specialise!($dtype, $name, $body, F64 F32 F16 Bf16 F8E4M3 F8E5M2 I64 I32 I16 I8 U64 U32 U16 U8 Bool)
+    };
+    ($dtype:expr, $name:ident, $body:expr, $($variant:ident)*) => {
+        match $dtype {
+            $($crate::tensor::DType::$variant => {
+                const $name: $crate::tensor::DType = $crate::tensor::DType::$variant;
+                $body
+            })*
+        }
+    };
 }
+pub(crate) use specialise;
 
 impl DType {
-    pub fn size(self) -> u64 {
+    pub const ALL: [Self; 15] = {
+        use DType::*;
+        [F64, F32, F16, Bf16, F8E4M3, F8E5M2, I64, I32, I16, I8, U64, U32, U16, U8, Bool]
+    };
+
+    /// klab's own name, then those of NumPy, C, CUDA, PTX and Triton.
+    pub fn spellings(self) -> &'static [&'static str] {
+        match self {
+            Self::F64 => &["f64", "float64", "double", "fp64"],
+            Self::F32 => &["f32", "float32", "float", "single", "fp32"],
+            Self::F16 => &["f16", "float16", "half", "__half", "_float16", "fp16"],
+            Self::Bf16 => &["bf16", "bfloat16", "__nv_bfloat16", "nv_bfloat16", "__bf16"],
+            Self::F8E4M3 => &["f8e4m3", "f8e4m3fn", "float8_e4m3fn", "float8_e4m3", "__nv_fp8_e4m3", "e4m3"],
+            Self::F8E5M2 => &["f8e5m2", "float8_e5m2", "__nv_fp8_e5m2", "e5m2"],
+            Self::I64 => &["i64", "int64", "int64_t", "long", "long long", "longlong", "ptrdiff_t", "s64"],
+            Self::I32 => &["i32", "int32", "int32_t", "int", "intc", "s32"],
+            Self::I16 => &["i16", "int16", "int16_t", "short", "s16"],
+            Self::I8 => &["i8", "int8", "int8_t", "char", "signed char", "byte", "s8"],
+            Self::U64 => &[
+                "u64",
+                "uint64",
+                "uint64_t",
+                "unsigned long",
+                "unsigned long long",
+                "ulong",
+                "ulonglong",
+                "size_t",
+            ],
+            Self::U32 => &["u32", "uint32", "uint32_t", "unsigned", "unsigned int", "uint", "uintc"],
+            Self::U16 => &["u16", "uint16", "uint16_t", "unsigned short", "ushort"],
+            Self::U8 => &["u8", "uint8", "uint8_t", "unsigned char", "uchar", "ubyte"],
+            Self::Bool => &["bool", "bool_", "_bool"],
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        self.spellings()[0]
+    }
+
+    /// Any spelling, in any letter case.
+    pub fn parse(text: &str) -> Result<Self, Diagnostic> {
+        let name = text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase();
+        let prefixes = ["np.", "numpy.", "torch.", "tl.", "std::"];
+        let name = prefixes.iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(&name);
+        Self::ALL.into_iter().find(|dtype| dtype.spellings().contains(&name)).ok_or_else(|| {
+            let all = format!("the types are {}", Self::ALL.map(Self::name).join(" "));
+            let help = match nearest(name, Self::ALL.iter().flat_map(|dtype| dtype.spellings()).copied()) {
+                Some(meant) => format!("did you mean `{meant}`? In short, {all}"),
+                None => all,
+            };
+            Diagnostic::error(format!("`{text}` is not an element type")).help(help)
+        })
+    }
+
+    #[inline(always)]
+    pub const fn size(self) -> u64 {
         match self {
             Self::F64 | Self::I64 | Self::U64 => 8,
             Self::F32 | Self::I32 | Self::U32 => 4,
             Self::F16 | Self::Bf16 | Self::I16 | Self::U16 => 2,
             Self::F8E4M3 | Self::F8E5M2 | Self::I8 | Self::U8 | Self::Bool => 1,
+        }
+    }
+
+    #[inline(always)]
+    pub const fn is_float(self) -> bool {
+        matches!(self, Self::F64 | Self::F32 | Self::F16 | Self::Bf16 | Self::F8E4M3 | Self::F8E5M2)
+    }
+
+    #[inline(always)]
+    pub const fn is_signed_integer(self) -> bool {
+        matches!(self, Self::I64 | Self::I32 | Self::I16 | Self::I8)
+    }
+
+    /// `None` for a float.
+    pub fn integer_range(self) -> Option<RangeInclusive<i128>> {
+        let values = 1i128 << (8 * self.size());
+        match self {
+            _ if self.is_float() => None,
+            _ if self.is_signed_integer() => Some(-values / 2..=values / 2 - 1),
+            Self::Bool => Some(0..=1),
+            _ => Some(0..=values - 1),
+        }
+    }
+
+    /// The default `(rtol, atol)`. That of fp8 allows one step between neighbouring values.
+    pub fn tolerance(self) -> (f64, f64) {
+        match self {
+            Self::F64 => (1e-7, 1e-7),
+            Self::F32 => (1.3e-6, 1e-5),
+            Self::F16 => (1e-3, 1e-5),
+            Self::Bf16 => (1.6e-2, 1e-5),
+            Self::F8E4M3 => (0.125, 1.0 / 512.0),
+            Self::F8E5M2 => (0.25, 1.0 / 65536.0),
+            _ => (0.0, 0.0),
+        }
+    }
+
+    /// The bits of the nearest value. An integer type takes only whole numbers within its range.
+    pub fn encode(self, value: Number) -> Result<u64, Diagnostic> {
+        let Some(range) = self.integer_range() else {
+            return Ok(self.float_bits(match value {
+                Number::Int(value) if self != Self::F64 => rounded_to_odd(value),
+                value => value.as_f64(),
+            }));
+        };
+        match value.whole() {
+            Some(whole) if range.contains(&whole) => Ok(whole as u64 & (u64::MAX >> (64 - 8 * self.size()))),
+            Some(whole) => Err(Diagnostic::error(format!("{whole} does not fit in {self}")).help(format!(
+                "{self} holds {} to {}",
+                range.start(),
+                range.end()
+            ))),
+            None => Err(Diagnostic::error(format!("{value} is not a whole number that {self} can hold"))
+                .help("`/` divides truly: use `cdiv(a, b)` to round up, or `a // b` to round down")),
+        }
+    }
+
+    #[inline(always)]
+    pub fn decode(self, bits: u64) -> Number {
+        match self {
+            _ if self.is_float() => Number::Float(self.to_f64(bits)),
+            Self::U64 => Number::Int(bits.into()),
+            _ => Number::Int(self.to_i64(bits).into()),
+        }
+    }
+
+    /// Element `index` of little-endian `bytes`.
+    #[inline(always)]
+    pub fn load(self, bytes: &[u8], index: usize) -> Number {
+        self.decode(self.bits(&bytes[index * self.size() as usize..]))
+    }
+
+    /// A value with no more digits than this type can tell apart: an f32's 0.1, not 0.10000000149011612.
+    pub fn show(self, value: Number) -> String {
+        let Number::Float(exact) = value else { return value.to_string() };
+        let shortened = (0..17).filter_map(|digits| format!("{exact:.digits$e}").parse::<f64>().ok());
+        let same = |short: &f64| self.float_bits(*short) == self.float_bits(exact);
+        // A rounding that changes whole digits would read as a different number.
+        let mut faithful =
+            shortened.filter(same).filter(|short| exact.abs() >= 1e7 || (short - exact).abs() < 0.5);
+        Number::Float(faithful.next().unwrap_or(exact)).to_string()
+    }
+
+    /// The element that `bytes` starts with.
+    #[inline(always)]
+    pub fn bits(self, bytes: &[u8]) -> u64 {
+        let (size, mut word) = (self.size() as usize, [0; 8]);
+        word[..size].copy_from_slice(&bytes[..size]);
+        u64::from_le_bytes(word)
+    }
+
+    /// Writes the element that `bytes` starts with.
+    #[inline(always)]
+    pub fn store(self, bits: u64, bytes: &mut [u8]) {
+        let size = self.size() as usize;
+        bytes[..size].copy_from_slice(&bits.to_le_bytes()[..size]);
+    }
+
+    #[inline(always)]
+    pub fn to_f64(self, bits: u64) -> f64 {
+        match self {
+            Self::F64 => f64::from_bits(bits),
+            Self::F32 => f32::from_bits(bits as u32).into(),
+            Self::F16 => F16.decode(bits),
+            Self::Bf16 => f32::from_bits((bits as u32) << 16).into(),
+            Self::F8E4M3 => E4M3.decode(bits),
+            Self::F8E5M2 => E5M2.decode(bits),
+            Self::U64 => bits as f64,
+            _ => self.to_i64(bits) as f64,
+        }
+    }
+
+    /// For an integer type. The upper half of u64 comes out negative.
+    #[inline(always)]
+    pub fn to_i64(self, bits: u64) -> i64 {
+        let spare = 64 - 8 * self.size();
+        if self.is_signed_integer() {
+            (bits << spare) as i64 >> spare
+        } else {
+            (bits << spare >> spare) as i64
+        }
+    }
+
+    /// For a float type: the bits of the nearest value.
+    #[inline(always)]
+    pub fn float_bits(self, value: f64) -> u64 {
+        match self {
+            Self::F32 => (value as f32).to_bits().into(),
+            Self::F16 => F16.encode(value),
+            Self::Bf16 => BF16.encode(value),
+            Self::F8E4M3 => E4M3.encode(value),
+            Self::F8E5M2 => E5M2.encode(value),
+            _ => value.to_bits(),
+        }
+    }
+}
+
+/// Keeps a trace of the dropped bits, so that a second rounding to a narrower float is still correct.
+fn rounded_to_odd(value: i128) -> f64 {
+    let size = value.unsigned_abs();
+    let dropped = (128 - size.leading_zeros()).saturating_sub(f64::MANTISSA_DIGITS);
+    let kept = (size >> dropped | u128::from(size.trailing_zeros() < dropped)) << dropped;
+    if value < 0 { -(kept as f64) } else { kept as f64 }
+}
+
+impl fmt::Display for DType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use Number::{Float, Int};
+
+    #[test]
+    fn each_spelling_names_one_type() {
+        for dtype in DType::ALL {
+            for name in dtype.spellings() {
+                assert_eq!(DType::parse(&name.to_uppercase()), Ok(dtype));
+            }
+        }
+        assert_eq!(DType::parse("torch.bfloat16"), Ok(DType::Bf16));
+        assert!(DType::parse("flaot32").unwrap_err().help.unwrap().contains("`float32`"));
+    }
+
+    #[test]
+    fn integers_keep_their_whole_range_and_no_more() {
+        for dtype in DType::ALL {
+            let Some(range) = dtype.integer_range() else { continue };
+            for (inside, outside) in [(*range.start(), range.start() - 1), (*range.end(), range.end() + 1)] {
+                assert_eq!(dtype.decode(dtype.encode(Int(inside)).unwrap()), Int(inside));
+                assert!(dtype.encode(Int(outside)).unwrap_err().message.contains(dtype.name()));
+            }
+            assert_eq!(dtype.encode(Float(1.0)), Ok(1));
+            assert!(dtype.encode(Float(0.5)).is_err() && dtype.encode(Float(f64::NAN)).is_err());
+        }
+    }
+
+    #[test]
+    fn a_wide_integer_is_rounded_once() {
+        let just_past_a_tie = (1 << 60) + (1 << 36) + 1;
+        assert_eq!(DType::F32.encode(Int(just_past_a_tie)), Ok((just_past_a_tie as f32).to_bits().into()));
+    }
+
+    #[test]
+    fn values_show_the_digits_that_their_type_has() {
+        for (dtype, value, want) in [
+            (DType::F32, 0.1, "0.1"),
+            (DType::F16, 0.1, "0.1"),
+            (DType::F16, 65504.0, "65504.0"),
+            (DType::F32, 1e-9, "1e-9"),
+        ] {
+            assert_eq!(dtype.show(dtype.decode(dtype.float_bits(value))), want);
         }
     }
 }

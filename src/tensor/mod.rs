@@ -1,5 +1,17 @@
 //! Element types, tensor files and layouts.
 
+mod convolution;
 mod dtype;
+mod file;
+mod layout;
+mod minifloat;
+mod number;
+mod transform;
 
-pub use dtype::{DType, Number};
+pub use convolution::{Convolution, Direction, VECTOR_SIZES};
+pub use dtype::DType;
+pub(crate) use dtype::specialise;
+pub use file::{Tensor, read, write_npy};
+pub use layout::{Layout, coordinates, element_count};
+pub use number::Number;
+pub use transform::{Rearrangement, Transform};

@@ -1,0 +1,236 @@
+//! Tensor files: .npy, .npz, .safetensors and raw bytes.
+
+use std::io::{Cursor, Read};
+
+use npyz::{Endianness, NpyHeader, Order, TypeChar};
+use safetensors::{Dtype, SafeTensors};
+
+use super::{DType, Layout, Number, element_count};
+use crate::diagnostic::{Diagnostic, nearest};
+use crate::text::counted;
+
+const NPY_MAGIC: &[u8] = b"\x93NUMPY";
+
+/// Row-major and little-endian.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tensor {
+    pub dtype: DType,
+    pub shape: Vec<u64>,
+    pub bytes: Vec<u8>,
+}
+
+/// Reads the file called `name`, and holds it to the type and shape that are given. Nothing is converted.
+pub fn read(
+    name: &str,
+    bytes: &[u8],
+    key: Option<&str>,
+    dtype: Option<DType>,
+    shape: Option<&[u64]>,
+) -> Result<Tensor, Diagnostic> {
+    let extension = name.rsplit('.').next().unwrap_or_default().to_lowercase();
+    let mut tensor = match (extension.as_str(), key) {
+        ("npz", _) => npz(name, bytes, key, dtype)?,
+        ("safetensors", _) => safetensors(name, bytes, key)?,
+        (_, Some(key)) => {
+            return Err(Diagnostic::error(format!("{name} holds one array, so it has no key `{key}`"))
+                .help("`key` is for .npz and .safetensors files: leave it out"));
+        }
+        ("npy", None) => npy(name, bytes, dtype)?,
+        (_, None) => raw(name, bytes, dtype, shape)?,
+    };
+    if let Some(dtype) = dtype.filter(|dtype| *dtype != tensor.dtype) {
+        return Err(Diagnostic::error(format!("{name} holds {}, and the buffer is {dtype}", tensor.dtype))
+            .help(format!(
+                "files are never converted: save it as {dtype}, or write `type: {}`",
+                tensor.dtype
+            )));
+    }
+    if let Some(shape) = shape {
+        if !same_elements(&tensor.shape, shape) {
+            let message = format!("{name} has the shape {:?}, and the buffer has {shape:?}", tensor.shape);
+            return Err(Diagnostic::error(message)
+                .help("change one of them, or leave `shape` out to take the file's"));
+        }
+        tensor.shape = shape.to_vec();
+    }
+    Ok(tensor)
+}
+
+/// A flat list stands for any shape of its size. Two other shapes that differ are most likely a transposition.
+fn same_elements(a: &[u64], b: &[u64]) -> bool {
+    let long_axes = |shape: &[u64]| shape.iter().copied().filter(|length| *length != 1).collect::<Vec<_>>();
+    let (a, b) = (long_axes(a), long_axes(b));
+    a == b || (a.len().min(b.len()) == 1 && element_count(&a) == element_count(&b))
+}
+
+fn damaged(name: &str, cause: impl std::fmt::Display) -> Diagnostic {
+    Diagnostic::error(format!("{name} cannot be read: {cause}"))
+        .help("it may be cut short, or of another format than its name says: save it again")
+}
+
+fn raw(name: &str, bytes: &[u8], dtype: Option<DType>, shape: Option<&[u64]>) -> Result<Tensor, Diagnostic> {
+    let dtype = dtype.ok_or_else(|| {
+        Diagnostic::error(format!("{name} is raw bytes, which have no type")).help("give the buffer a `type`")
+    })?;
+    let found = bytes.len() as u64;
+    let shape = shape.map_or_else(|| vec![found.div_ceil(dtype.size())], <[u64]>::to_vec);
+    let needed = element_count(&shape).unwrap_or(u64::MAX).saturating_mul(dtype.size());
+    if found != needed {
+        let help = match bytes.starts_with(NPY_MAGIC) {
+            true => "it looks like a NumPy file: give it a name that ends in .npy",
+            false => "a file that is not .npy, .npz or .safetensors is read as raw little-endian elements",
+        };
+        let message = format!("{name} has {}, and {dtype}{shape:?} needs {needed}", counted(found, "byte"));
+        return Err(Diagnostic::error(message).help(help));
+    }
+    Ok(Tensor { dtype, shape, bytes: bytes.to_vec() })
+}
+
+fn npy(name: &str, mut bytes: &[u8], wanted: Option<DType>) -> Result<Tensor, Diagnostic> {
+    let header = NpyHeader::from_reader(&mut bytes).map_err(|error| damaged(name, error))?;
+    let unsupported = || {
+        Diagnostic::error(format!(
+            "{name} holds the NumPy type {}, which is no element type",
+            header.dtype().descr()
+        ))
+        .help("save plain floats or integers; for packed records, save `array.view(np.uint8)`")
+    };
+    let npyz::DType::Plain(stored) = header.dtype() else { return Err(unsupported()) };
+    let size = stored.size_field();
+    let dtype = match stored.type_char() {
+        // NumPy has no bf16 or fp8, and saves those of ml_dtypes as opaque bytes.
+        TypeChar::RawData => wanted.filter(|dtype| dtype.size() == size && numpy_code(*dtype).is_none()),
+        kind => DType::ALL.into_iter().find(|dtype| numpy_code(*dtype) == Some(kind) && dtype.size() == size),
+    };
+    let (dtype, shape) = (dtype.ok_or_else(unsupported)?, header.shape().to_vec());
+    let needed = element_count(&shape).unwrap_or(u64::MAX).saturating_mul(size);
+    if bytes.len() as u64 != needed {
+        return Err(damaged(
+            name,
+            format!("{dtype}{shape:?} needs {needed} bytes, and it has {}", bytes.len()),
+        ));
+    }
+    let mut bytes = match header.order() {
+        Order::C => bytes.to_vec(),
+        Order::Fortran => {
+            let (axes, reversed): (Vec<usize>, Vec<u64>) = shape.iter().enumerate().rev().unzip();
+            Layout::new(&reversed, None, size).transposed(&axes).gather(bytes)
+        }
+    };
+    if stored.endianness() == Endianness::Big {
+        bytes.chunks_exact_mut(size as usize).for_each(<[u8]>::reverse);
+    }
+    Ok(Tensor { dtype, shape, bytes })
+}
+
+fn npz(name: &str, bytes: &[u8], key: Option<&str>, wanted: Option<DType>) -> Result<Tensor, Diagnostic> {
+    let mut archive = zip::ZipArchive::new(Cursor::new(bytes)).map_err(|error| damaged(name, error))?;
+    let keys =
+        archive.file_names().flatten().filter_map(|member| Some(member.strip_suffix(".npy")?.to_owned()));
+    let key = choose(name, keys.collect(), key)?;
+    let mut member = archive.by_name(&format!("{key}.npy")).map_err(|error| damaged(name, error))?;
+    let mut content = Vec::new();
+    member.read_to_end(&mut content).map_err(|error| damaged(name, error))?;
+    npy(&format!("`{key}` in {name}"), &content, wanted)
+}
+
+fn safetensors(name: &str, bytes: &[u8], key: Option<&str>) -> Result<Tensor, Diagnostic> {
+    let file = SafeTensors::deserialize(bytes).map_err(|error| damaged(name, error))?;
+    let key = choose(name, file.names().into_iter().map(String::from).collect(), key)?;
+    let view = file.tensor(&key).map_err(|error| damaged(name, error))?;
+    let dtype = match view.dtype() {
+        Dtype::F8_E4M3 => DType::F8E4M3,
+        Dtype::F8_E5M2 => DType::F8E5M2,
+        other => DType::parse(&other.to_string()).map_err(|error| Diagnostic {
+            message: format!("`{key}` in {name}: {}", error.message),
+            ..error
+        })?,
+    };
+    Ok(Tensor {
+        dtype,
+        shape: view.shape().iter().map(|length| *length as u64).collect(),
+        bytes: view.data().to_vec(),
+    })
+}
+
+/// A file with one array needs no key.
+fn choose(name: &str, mut keys: Vec<String>, key: Option<&str>) -> Result<String, Diagnostic> {
+    const LISTED: usize = 12;
+    keys.sort();
+    let message = match (key, &keys[..]) {
+        (Some(key), _) if keys.iter().any(|known| known == key) => return Ok(key.into()),
+        (None, [only]) => return Ok(only.clone()),
+        (Some(key), _) => format!("{name} has no array called `{key}`"),
+        (None, _) => {
+            format!("{name} holds {}, and no `key` chooses one", counted(keys.len() as u64, "array"))
+        }
+    };
+    let help = match key.and_then(|key| nearest(key, keys.iter().map(String::as_str))) {
+        Some(meant) => format!("did you mean `{meant}`?"),
+        None if keys.len() > LISTED => format!("its keys start with {}", keys[..LISTED].join(", ")),
+        None => format!("its keys are: {}", keys.join(", ")),
+    };
+    Err(Diagnostic::error(message).help(help))
+}
+
+fn numpy_code(dtype: DType) -> Option<TypeChar> {
+    match dtype {
+        DType::Bf16 | DType::F8E4M3 | DType::F8E5M2 => None,
+        DType::Bool => Some(TypeChar::Bool),
+        _ if dtype.is_float() => Some(TypeChar::Float),
+        _ if dtype.is_signed_integer() => Some(TypeChar::Int),
+        _ => Some(TypeChar::Uint),
+    }
+}
+
+/// The types that NumPy lacks are written as opaque elements.
+pub fn write_npy(dtype: DType, shape: &[u64], bytes: &[u8]) -> Vec<u8> {
+    let code = numpy_code(dtype).unwrap_or(TypeChar::RawData);
+    let order = if dtype.size() == 1 || code == TypeChar::RawData { '|' } else { '<' };
+    let lengths: Vec<String> = shape.iter().map(u64::to_string).collect();
+    let shape = lengths.join(", ") + if shape.len() == 1 { "," } else { "" };
+    let fields = format!(
+        "{{'descr': '{order}{}{}', 'fortran_order': False, 'shape': ({shape}), }}",
+        code.to_str(),
+        dtype.size()
+    );
+    // The data starts at a multiple of 64, after 10 bytes of preamble and a newline.
+    let width = (fields.len() + 11).next_multiple_of(64) - 11;
+    let header = format!("{fields:width$}\n");
+    [NPY_MAGIC, &[1, 0], &(header.len() as u16).to_le_bytes(), header.as_bytes(), bytes].concat()
+}
+
+impl DType {
+    pub fn in_numpy(self) -> bool {
+        numpy_code(self).is_some()
+    }
+}
+
+impl Tensor {
+    /// As a script gets it: bf16 and fp8 become f32.
+    pub fn widened(self) -> Self {
+        if self.dtype.in_numpy() { self } else { self.narrowed(DType::F32).expect("f32 takes every value") }
+    }
+
+    /// A script's answer in its buffer's type. Floats are rounded; an integer must fit.
+    pub fn narrowed(self, dtype: DType) -> Result<Self, Diagnostic> {
+        if dtype == self.dtype {
+            return Ok(self);
+        }
+        let (from, to) = (self.dtype.size() as usize, dtype.size() as usize);
+        let mut bytes = vec![0; self.bytes.len() / from * to];
+        for (index, element) in bytes.chunks_exact_mut(to).enumerate() {
+            let bits = match self.dtype.load(&self.bytes, index) {
+                Number::Float(value) if dtype.is_float() => dtype.float_bits(value),
+                value => dtype
+                    .encode(value)
+                    .map_err(|error| Diagnostic::error(format!("element {index}: {}", error.message)))?,
+            };
+            dtype.store(bits, element);
+        }
+        Ok(Self { dtype, shape: self.shape, bytes })
+    }
+}
+
+#[cfg(test)]
+mod tests;

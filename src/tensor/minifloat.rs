@@ -1,0 +1,133 @@
+//! Floats of 16 bits and fewer, rounded once from f64.
+
+#[derive(Clone, Copy)]
+pub struct Minifloat {
+    exponent_bits: u32,
+    fraction_bits: u32,
+    largest: u64,
+    infinity: Option<u64>,
+    /// Finite values beyond the range become the largest one, as in a GPU's conversions to fp8.
+    saturates: bool,
+}
+
+pub const F16: Minifloat = Minifloat {
+    exponent_bits: 5,
+    fraction_bits: 10,
+    largest: 0x7bff,
+    infinity: Some(0x7c00),
+    saturates: false,
+};
+pub const BF16: Minifloat = Minifloat {
+    exponent_bits: 8,
+    fraction_bits: 7,
+    largest: 0x7f7f,
+    infinity: Some(0x7f80),
+    saturates: false,
+};
+pub const E4M3: Minifloat =
+    Minifloat { exponent_bits: 4, fraction_bits: 3, largest: 0x7e, infinity: None, saturates: true };
+pub const E5M2: Minifloat =
+    Minifloat { exponent_bits: 5, fraction_bits: 2, largest: 0x7b, infinity: Some(0x7c), saturates: true };
+
+impl Minifloat {
+    #[inline(always)]
+    fn sign_bit(self) -> u64 {
+        1 << (self.exponent_bits + self.fraction_bits)
+    }
+
+    /// What turns this format's biased exponent into f64's.
+    #[inline(always)]
+    fn rebias(self) -> u64 {
+        1024 - (1 << (self.exponent_bits - 1))
+    }
+
+    /// The f64 whose last place is this format's smallest subnormal.
+    #[inline(always)]
+    fn subnormal_anchor(self) -> f64 {
+        f64::from_bits((self.rebias() + 53 - u64::from(self.fraction_bits)) << 52)
+    }
+
+    /// To nearest, ties to even.
+    #[inline(always)]
+    pub fn encode(self, value: f64) -> u64 {
+        if value.is_nan() {
+            return self.sign_bit() - 1;
+        }
+        let (size, dropped) = (value.abs().to_bits(), 52 - self.fraction_bits);
+        let rounded = if size >> 52 <= self.rebias() {
+            (value.abs() + self.subnormal_anchor()).to_bits() - self.subnormal_anchor().to_bits()
+        } else {
+            let half = (1 << (dropped - 1)) - 1 + ((size >> dropped) & 1);
+            (size - (self.rebias() << 52) + half) >> dropped
+        };
+        let ceiling =
+            self.infinity.filter(|_| !self.saturates || value.is_infinite()).unwrap_or(self.largest);
+        rounded.min(ceiling) | if value.is_sign_negative() { self.sign_bit() } else { 0 }
+    }
+
+    #[inline(always)]
+    pub fn decode(self, bits: u64) -> f64 {
+        let size = bits & (self.sign_bit() - 1);
+        let value = if size > self.largest {
+            if Some(size) == self.infinity { f64::INFINITY } else { f64::NAN }
+        } else if size >> self.fraction_bits == 0 {
+            f64::from_bits(self.subnormal_anchor().to_bits() + size) - self.subnormal_anchor()
+        } else {
+            f64::from_bits((size << (52 - self.fraction_bits)) + (self.rebias() << 52))
+        };
+        f64::from_bits(value.to_bits() | u64::from(bits & self.sign_bit() != 0) << 63)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rustc_apfloat::ieee::{BFloat, Double, Float8E4M3FN, Float8E5M2, Half};
+    use rustc_apfloat::{Float, FloatConvert};
+
+    use super::*;
+
+    fn agrees_with<F: Float + FloatConvert<Double>>(format: Minifloat)
+    where
+        Double: FloatConvert<F>,
+    {
+        for bits in 0..2 * format.sign_bit() {
+            let want: Double = F::from_bits(bits.into()).convert(&mut false).value;
+            let got = format.decode(bits);
+            assert!(
+                u128::from(got.to_bits()) == want.to_bits() || (got.is_nan() && want.is_nan()),
+                "{bits:#x}"
+            );
+        }
+        for bits in 0..format.largest {
+            let tie = (format.decode(bits) + format.decode(bits + 1)) / 2.0;
+            for value in [format.decode(bits), tie.next_down(), tie, tie.next_up(), -tie] {
+                let want: F = Double::from_bits(value.to_bits().into()).convert(&mut false).value;
+                assert_eq!(u128::from(format.encode(value)), want.to_bits(), "{value}");
+            }
+        }
+    }
+
+    #[test]
+    fn every_value_and_every_tie_agrees_with_apfloat() {
+        agrees_with::<Half>(F16);
+        agrees_with::<BFloat>(BF16);
+        agrees_with::<Float8E4M3FN>(E4M3);
+        agrees_with::<Float8E5M2>(E5M2);
+    }
+
+    #[test]
+    fn only_fp8_saturates() {
+        let infinity = f64::INFINITY;
+        for (format, value, want) in [
+            (F16, 65519.9, 65504.0),
+            (F16, 65520.0, infinity),
+            (BF16, -1e300, -infinity),
+            (E4M3, 1e3, 448.0),
+            (E4M3, -infinity, -448.0),
+            (E5M2, 1e9, 57344.0),
+            (E5M2, infinity, infinity),
+        ] {
+            assert_eq!(format.decode(format.encode(value)), want);
+        }
+    }
+}
