@@ -1,0 +1,249 @@
+//! The functions of the language, by name.
+
+use super::bind::{Binder, Bound, binary, unary};
+use super::formula::{Node, Reduction, Table};
+use super::operators::{Binary, REAL_FUNCTIONS, Unary};
+use super::syntax::{REDUCTIONS, Syntax};
+use super::{ExprError, Result};
+use crate::diagnostic::nearest;
+use crate::tensor::DType;
+use crate::tensor::Number::Int;
+use crate::text::counted;
+
+#[derive(Clone, Copy)]
+enum Function {
+    Unary(Unary),
+    Binary(Binary),
+    Extreme(Binary),
+    Reduce(Binary),
+    If,
+    Clamp,
+    Len,
+    Dim,
+    Sizeof,
+    Cumsum,
+    Filter,
+}
+
+const NAMED: [(&str, Function); 28] = [
+    ("abs", Function::Unary(Unary::Abs)),
+    ("sign", Function::Unary(Unary::Sign)),
+    ("floor", Function::Unary(Unary::Floor)),
+    ("ceil", Function::Unary(Unary::Ceil)),
+    ("round", Function::Unary(Unary::Round)),
+    ("trunc", Function::Unary(Unary::Trunc)),
+    ("int", Function::Unary(Unary::Trunc)),
+    ("isnan", Function::Unary(Unary::IsNan)),
+    ("isinf", Function::Unary(Unary::IsInf)),
+    ("popcount", Function::Unary(Unary::Popcount)),
+    ("next_pow2", Function::Unary(Unary::NextPowerOfTwo)),
+    ("cdiv", Function::Binary(Binary::CeilDivide)),
+    ("round_up", Function::Binary(Binary::RoundUp)),
+    ("round_down", Function::Binary(Binary::RoundDown)),
+    ("gcd", Function::Binary(Binary::Gcd)),
+    ("pow", Function::Binary(Binary::Power)),
+    ("atan2", Function::Binary(Binary::Atan2)),
+    ("hypot", Function::Binary(Binary::Hypot)),
+    ("min", Function::Extreme(Binary::Min)),
+    ("max", Function::Extreme(Binary::Max)),
+    ("if", Function::If),
+    ("where", Function::If),
+    ("clamp", Function::Clamp),
+    ("len", Function::Len),
+    ("dim", Function::Dim),
+    ("sizeof", Function::Sizeof),
+    ("cumsum", Function::Cumsum),
+    ("filter", Function::Filter),
+];
+
+fn functions() -> impl Iterator<Item = (&'static str, Function)> {
+    let real = REAL_FUNCTIONS
+        .iter()
+        .enumerate()
+        .map(|(index, (name, _))| (*name, Function::Unary(Unary::Real(index))));
+    let casts = DType::ALL.map(|dtype| (dtype.name(), Function::Unary(Unary::Cast(dtype))));
+    let reductions = REDUCTIONS.map(|(name, operator)| (name, Function::Reduce(operator)));
+    NAMED.into_iter().chain(real).chain(casts).chain(reductions)
+}
+
+impl Function {
+    fn usage(self, name: &str) -> String {
+        match self {
+            Self::Unary(_) => format!("write `{name}(x)`"),
+            Self::Binary(_) => format!("write `{name}(a, b)`"),
+            Self::Extreme(_) => {
+                format!("write `{name}(a, b, ...)`, or over a buffer `{name}of(k, len(x), x[k])`")
+            }
+            Self::Reduce(_) => {
+                format!("write `{name}(k, len(x), x[k])`, or with a first value `{name}(k, FROM, TO, x[k])`")
+            }
+            Self::If => format!("write `{name}(condition, a, b)`"),
+            Self::Clamp => "write `clamp(x, low, high)`".into(),
+            Self::Len => "write `len(BUFFER)`".into(),
+            Self::Dim => "write `dim(BUFFER, axis)`".into(),
+            Self::Sizeof => "write `sizeof(f16)`, or give it a text var or a buffer".into(),
+            Self::Cumsum => "write `cumsum(x)` or `cumsum(x[i] > 0)`".into(),
+            Self::Filter => "write `filter(x[i] > 0, x[i])`".into(),
+        }
+    }
+}
+
+impl Binder<'_> {
+    pub fn call(&mut self, name: &str, syntax: &Syntax) -> Result<Bound> {
+        let (_, function) =
+            functions().find(|(known, _)| *known == name).ok_or_else(|| self.no_function(name, syntax))?;
+        let node = match (function, &syntax.operands[..]) {
+            (Function::If, [condition, yes, no]) => return self.choice(condition, yes, no),
+            (Function::Unary(operator), [x]) => self.node(x).and_then(|x| unary(operator, x, syntax)),
+            (Function::Binary(operator), [_, _]) | (Function::Extreme(operator), [_, _, ..]) => {
+                self.balanced(operator, &syntax.operands, syntax)
+            }
+            (Function::Clamp, [_, _, high]) => self
+                .balanced(Binary::Max, &syntax.operands[..2], syntax)
+                .and_then(|raised| binary(Binary::Min, raised, self.node(high)?, syntax)),
+            (Function::Reduce(operator), [counter, to, term]) => {
+                self.reduction(operator, counter, None, to, term)
+            }
+            (Function::Reduce(operator), [counter, from, to, term]) => {
+                self.reduction(operator, counter, Some(from), to, term)
+            }
+            (Function::Len, [buffer]) => self.array(buffer).map(|array| count(array.layout.len())),
+            (Function::Dim, [buffer, axis]) => self.dim(buffer, axis),
+            (Function::Sizeof, [subject]) => self.sizeof(subject),
+            (Function::Cumsum, [value]) => self.table(None, value, syntax),
+            (Function::Filter, [keep, value]) => self.table(Some(keep), value, syntax),
+            (_, arguments) => {
+                let message =
+                    format!("`{name}` does not take {}", counted(arguments.len() as u64, "argument"));
+                Err(ExprError::new(&syntax.span, message, function.usage(name)))
+            }
+        };
+        node.map(Bound::Node)
+    }
+
+    fn no_function(&self, name: &str, syntax: &Syntax) -> ExprError {
+        let squashed = name.rsplit('.').next().unwrap_or(name).replace('_', "").to_lowercase();
+        let meant = match squashed.as_str() {
+            "ceildiv" | "divup" | "divceil" => Some("cdiv"),
+            "ln" => Some("log"),
+            other => nearest(other, functions().map(|(name, _)| name)),
+        };
+        let help = match meant {
+            _ if self.scope.lookup(name).is_some() => {
+                format!("a buffer is read as `{name}[i]`, and a product needs its `*`")
+            }
+            Some(meant) => format!("did you mean `{meant}`?"),
+            None => format!(
+                "the functions are {}",
+                functions().map(|(name, _)| name).collect::<Vec<_>>().join(" ")
+            ),
+        };
+        ExprError::new(&syntax.span, format!("unknown function `{name}`"), help)
+    }
+
+    /// Joins one or more operands in a tree that stays shallow however many there are.
+    fn balanced(&mut self, operator: Binary, operands: &[Syntax], syntax: &Syntax) -> Result<Node> {
+        if let [only] = operands {
+            return self.node(only);
+        }
+        let (left, right) = operands.split_at(operands.len() / 2);
+        binary(
+            operator,
+            self.balanced(operator, left, syntax)?,
+            self.balanced(operator, right, syntax)?,
+            syntax,
+        )
+    }
+
+    fn choice(&mut self, condition: &Syntax, yes: &Syntax, no: &Syntax) -> Result<Bound> {
+        let condition = self.node(condition)?;
+        match condition.truth() {
+            Some(truth) => self.bind(if truth { yes } else { no }),
+            None => Ok(Bound::Node(Node::If(Box::new([condition, self.node(yes)?, self.node(no)?])))),
+        }
+    }
+
+    fn dim(&mut self, buffer: &Syntax, axis: &Syntax) -> Result<Node> {
+        let shape = self.array(buffer)?.layout.shape;
+        let given = if let Node::Constant(number) = self.node(axis)? { number.whole() } else { None };
+        let position = given.and_then(|given| {
+            usize::try_from(if given < 0 { given + shape.len() as i128 } else { given }).ok()
+        });
+        position.and_then(|position| shape.get(position)).map(|length| count(*length)).ok_or_else(|| {
+            let help = "give a constant: axes count from 0, or back from -1";
+            ExprError::new(&axis.span, format!("the shape {shape:?} has no such axis"), help)
+        })
+    }
+
+    fn sizeof(&mut self, subject: &Syntax) -> Result<Node> {
+        if let Ok(array) = self.array(subject) {
+            return Ok(count(array.layout.len().saturating_mul(array.layout.element_size)));
+        }
+        let name = match (subject.name(), self.bind(subject)) {
+            (_, Ok(Bound::Text(text))) => text,
+            (Some(name), _) => name.into(),
+            _ => {
+                return Err(ExprError::new(
+                    &subject.span,
+                    "this has no size",
+                    Function::Sizeof.usage("sizeof"),
+                ));
+            }
+        };
+        DType::parse(&name)
+            .map(|dtype| count(dtype.size()))
+            .map_err(|error| ExprError::placed(error, &subject.span))
+    }
+
+    fn reduction(
+        &mut self,
+        operator: Binary,
+        counter: &Syntax,
+        from: Option<&Syntax>,
+        to: &Syntax,
+        term: &Syntax,
+    ) -> Result<Node> {
+        let name = counter.name().ok_or_else(|| {
+            ExprError::new(
+                &counter.span,
+                "the first argument must name a counter",
+                "write it as in `sum(k, n, x[k])`",
+            )
+        })?;
+        let (from, to) = (from.map_or(Ok(count(0)), |from| self.node(from))?, self.node(to)?);
+        self.counters.push(name.into());
+        let term = self.node(term);
+        self.counters.pop();
+        self.reductions += 1;
+        let variable = 1 + self.rank() + self.counters.len();
+        let reduction =
+            Reduction::new(self.reductions - 1, operator, [from, to, term?], variable, self.rank());
+        Ok(Node::Reduce(Box::new(reduction)))
+    }
+
+    /// A table runs over a buffer that is named bare, or else over the formula's own shape.
+    fn table(&mut self, keep: Option<&Syntax>, value: &Syntax, syntax: &Syntax) -> Result<Node> {
+        let Some(own_shape) = self.shape.clone() else {
+            let help = "it belongs in the `expr` of `init` or `expect`";
+            return Err(ExprError::new(
+                &syntax.span,
+                "this gives a value for each element, and one number is needed",
+                help,
+            ));
+        };
+        let bare = self.array(value).ok().map(|array| array.layout.shape);
+        let shape = bare.clone().unwrap_or_else(|| own_shape.clone());
+        let counters = std::mem::take(&mut self.counters);
+        self.shape = Some(shape.clone());
+        let keep = keep.map(|keep| self.node(keep)).transpose();
+        let value =
+            if bare.is_some() { self.load(value, vec![Node::Variable(0)], value) } else { self.node(value) };
+        (self.shape, self.counters) = (Some(own_shape), counters);
+        self.tables.push(Table { shape, keep: keep?, value: value? });
+        Ok(Node::Lookup(self.tables.len() - 1, Box::new(Node::Variable(0))))
+    }
+}
+
+fn count(count: u64) -> Node {
+    Node::Constant(Int(count.into()))
+}

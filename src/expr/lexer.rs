@@ -1,0 +1,160 @@
+//! Splits an expression into tokens, and reads its numbers.
+
+use std::ops::Range;
+
+use super::{ExprError, Result};
+use crate::tensor::Number;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Token {
+    Number(Number),
+    Text(String),
+    Name(String),
+    Symbol(&'static str),
+    End,
+}
+
+/// Longer ones first.
+const SYMBOLS: [&str; 24] = [
+    "**", "//", "<<", ">>", "<=", ">=", "==", "!=", "+", "-", "*", "/", "%", "&", "|", "^", "~", "<", ">",
+    "(", ")", "[", "]", ",",
+];
+const WORDS: [&str; 3] = ["and", "or", "not"];
+const UNITS: [&str; 4] = ["KiB", "MiB", "GiB", "TiB"];
+const MODULE_CONSTANT: &str = "kernel.constant";
+
+/// The last is always `End`.
+pub fn tokens(text: &str) -> Result<Vec<(Token, Range<usize>)>> {
+    let mut tokens = Vec::new();
+    let mut rest = text.trim_start();
+    while let Some(first) = rest.chars().next() {
+        let start = text.len() - rest.len();
+        let (length, token) = match first {
+            '0'..='9' | '.' => number(rest),
+            '"' | '\'' => quoted(rest, first),
+            _ if first.is_alphabetic() || first == '_' => name(rest),
+            _ => symbol(rest, first),
+        };
+        let span = start..start + length;
+        tokens.push((token.map_err(|(message, help)| ExprError::new(&span, message, help))?, span));
+        rest = rest[length..].trim_start();
+    }
+    let end = text.trim_end().len();
+    tokens.push((Token::End, end..end));
+    Ok(tokens)
+}
+
+/// A length in bytes, and a token or else a message and its remedy.
+type Scanned = (usize, std::result::Result<Token, (String, &'static str)>);
+
+fn word(text: &str) -> &str {
+    &text[..text.find(|c: char| !c.is_alphanumeric() && c != '_' && c != '.').unwrap_or(text.len())]
+}
+
+fn name(rest: &str) -> Scanned {
+    let name = word(rest);
+    // A module's variable has a C++ name, which is not an expression.
+    if name == MODULE_CONSTANT
+        && let Some((symbol, after)) =
+            rest[name.len()..].trim_start().strip_prefix('(').and_then(|r| r.split_once(')'))
+    {
+        let symbol = symbol.trim().trim_matches(['"', '\'']);
+        return (rest.len() - after.len(), Ok(Token::Name(format!("{name}({symbol})"))));
+    }
+    let operator = WORDS.into_iter().find(|word| *word == name);
+    (name.len(), Ok(operator.map_or_else(|| Token::Name(name.into()), Token::Symbol)))
+}
+
+fn quoted(rest: &str, quote: char) -> Scanned {
+    match rest[1..].split_once(quote) {
+        Some((text, _)) => (text.len() + 2, Ok(Token::Text(text.into()))),
+        None => {
+            (rest.len(), Err((format!("this {quote} is never closed"), "end the text with the same quote")))
+        }
+    }
+}
+
+fn symbol(rest: &str, first: char) -> Scanned {
+    for (written, help) in [("&&", "write `and`"), ("||", "write `or`")] {
+        if rest.starts_with(written) {
+            return (written.len(), Err((format!("`{written}` is not an operator"), help)));
+        }
+    }
+    if let Some(symbol) = SYMBOLS.into_iter().find(|symbol| rest.starts_with(symbol)) {
+        return (symbol.len(), Ok(Token::Symbol(symbol)));
+    }
+    let help = match first {
+        '!' => "write `not`",
+        '=' => "write `==` to compare",
+        '?' => "write `if(condition, a, b)`",
+        ':' => "there are no slices: name one element, as in `a[i0, k]`",
+        '$' | '{' => "in an expression a var is its bare name: `n`, not `${n}`",
+        '×' | '·' => "write `*`",
+        '−' | '–' => "write a plain `-`",
+        '@' => "write `matmul: [a, b]` in place of `expr`",
+        _ => "the operators are + - * / // % ** << >> & | ^ ~, comparisons, and, or, not",
+    };
+    (first.len_utf8(), Err((format!("`{}` has no meaning in an expression", first.escape_debug()), help)))
+}
+
+fn number(rest: &str) -> Scanned {
+    let mut length = word(rest).len();
+    let hexadecimal = rest.starts_with("0x") || rest.starts_with("0X");
+    if !hexadecimal && rest[..length].ends_with(['e', 'E']) && rest[length..].starts_with(['+', '-']) {
+        length += 1 + word(&rest[length + 1..]).len();
+    }
+    let after = rest[length..].trim_start();
+    if UNITS.contains(&word(after)) {
+        length = rest.len() - after.len() + word(after).len();
+    }
+    let written = &rest[..length];
+    let plain = written.replace(['_', ' '], "").to_lowercase();
+    let in_units = UNITS
+        .iter()
+        .zip(1..)
+        .find_map(|(unit, power)| Some((plain.strip_suffix(&unit.to_lowercase())?, power)));
+    let value = match in_units {
+        Some((count, power)) => literal(count).and_then(|count| scaled(count, 1 << (10 * power))),
+        None => literal(&plain),
+    };
+    let help = match plain.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.') {
+        "" if !plain.contains('.') => "it is too large for an integer: write it as a float, as in 1.0e40",
+        "k" | "kb" | "m" | "mb" | "g" | "gb" => {
+            "write KiB, MiB or GiB for powers of 1024, or 1e3, 1e6 or 1e9"
+        }
+        "f" | "u" | "l" | "ul" | "ll" | "ull" => "leave out C's suffix",
+        _ => "numbers look like 42, 1_000, 0x40, 2.5, 1e6, 48KiB, .inf or .nan; a product needs its `*`",
+    };
+    (length, value.map(Token::Number).ok_or_else(|| (format!("`{written}` is not a number"), help)))
+}
+
+fn literal(text: &str) -> Option<Number> {
+    for (prefix, radix) in [("0x", 16), ("0o", 8), ("0b", 2)] {
+        if let Some(digits) = text.strip_prefix(prefix) {
+            return i128::from_str_radix(digits, radix).ok().map(Number::Int);
+        }
+    }
+    if text.bytes().all(|byte| byte.is_ascii_digit()) {
+        return text.parse().ok().map(Number::Int);
+    }
+    // `1e6` is a count more often than a measure, so it is an integer while it fits u64.
+    let count = text.split_once('e').and_then(|(digits, zeros)| {
+        digits.parse::<u64>().ok()?.checked_mul(10u64.checked_pow(zeros.parse().ok()?)?)
+    });
+    match (count, text) {
+        (Some(count), _) => Some(Number::Int(count.into())),
+        (_, ".inf") => Some(Number::Float(f64::INFINITY)),
+        (_, ".nan") => Some(Number::Float(f64::NAN)),
+        _ => text.parse().ok().map(Number::Float),
+    }
+}
+
+fn scaled(count: Number, unit: i128) -> Option<Number> {
+    match count {
+        Number::Int(count) => count.checked_mul(unit).map(Number::Int),
+        Number::Float(count) => {
+            let bytes = Number::Float(count * unit as f64);
+            Some(bytes.whole().map_or(bytes, Number::Int))
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! Reads a buffer's elements for a chunk of lanes.
+
+use super::column::{Column, Evaluated, Fault, Lanes};
+use super::formula::Load;
+use super::operators::{Binary, problem, whole};
+use super::vectorised::binary;
+use crate::tensor::Number::Int;
+use crate::tensor::{DType, Layout, specialise};
+
+pub fn load(load: &Load, bytes: &[u8], indices: Vec<Column>, lanes: Lanes) -> Evaluated<Column> {
+    let Load { layout, last_axes, .. } = load;
+    let mut offsets = Column::Same(Int(layout.offset.into()));
+    for (axis, index) in indices.into_iter().enumerate() {
+        let axes = if axis + 1 == load.indices.len() {
+            &last_axes[..]
+        } else {
+            &[(layout.shape[axis], layout.strides[axis])]
+        };
+        let length = axes.iter().map(|(length, _)| length).product();
+        let index = within(index, length, lanes, &|| match load.indices.len() {
+            1 => format!("`{}`", load.name),
+            _ => format!("axis {axis} of `{}`", load.name),
+        })?;
+        let distances = match axes {
+            [(_, stride)] => {
+                binary(Binary::Multiply, index, Column::Same(Int((*stride).into())), Lanes::all(lanes.count))?
+            }
+            _ => Column::Ints(
+                index
+                    .into_ints(lanes.count)
+                    .iter()
+                    .map(|flat| Layout::distance(axes, *flat as u64) as i64)
+                    .collect(),
+            ),
+        };
+        offsets = binary(Binary::Add, offsets, distances, Lanes::all(lanes.count))?;
+    }
+    Ok(fetch(load.dtype, bytes, offsets, lanes.count))
+}
+
+/// The indices as a narrow column with every lane below `length`, idle ones too.
+pub fn within(index: Column, length: u64, lanes: Lanes, subject: &dyn Fn() -> String) -> Evaluated<Column> {
+    let inside = |index: i64| (index as u64) < length;
+    let all_inside = match (&index, index.as_ramp()) {
+        (_, Some((start, step))) => inside(start) && inside(start + step * (lanes.count as i64 - 1)),
+        (Column::Ints(indices), _) => indices.iter().all(|index| inside(*index)),
+        _ => false,
+    };
+    if all_inside {
+        return Ok(index);
+    }
+    let mut indices = vec![0; lanes.count];
+    for lane in (0..lanes.count).filter(|lane| lanes.is_active(*lane)) {
+        let given = whole(index.get(lane)).map_err(|problem| Fault { lane, problem })?;
+        indices[lane] = i64::try_from(given).ok().filter(|index| inside(*index)).ok_or_else(|| {
+            let message = format!("index {given} is outside {}, whose length is {length}", subject());
+            Fault {
+                lane,
+                problem: problem(
+                    message,
+                    "indices count from 0 and never wrap; `if(condition, x[j], 0)` guards a read",
+                ),
+            }
+        })?;
+    }
+    Ok(Column::Ints(indices))
+}
+
+fn fetch(dtype: DType, bytes: &[u8], offsets: Column, count: usize) -> Column {
+    match offsets.as_ramp() {
+        Some((offset, 0)) => Column::Same(dtype.load(&bytes[offset as usize..], 0)),
+        Some((offset, step)) if step as u64 == dtype.size() => specialise!(dtype, TYPE => {
+            let size = TYPE.size() as usize;
+            decode(TYPE, bytes[offset as usize..][..count * size].chunks_exact(size).map(|element| TYPE.bits(element)))
+        }),
+        _ => {
+            let offsets = offsets.into_ints(count);
+            specialise!(dtype, TYPE => decode(TYPE, offsets.iter().map(|offset| TYPE.bits(&bytes[*offset as usize..]))))
+        }
+    }
+}
+
+#[inline(always)]
+fn decode(dtype: DType, elements: impl Iterator<Item = u64> + Clone) -> Column {
+    if dtype.is_float() {
+        Column::Floats(elements.map(|bits| dtype.to_f64(bits)).collect())
+    } else if dtype == DType::U64 && elements.clone().any(|bits| bits > i64::MAX as u64) {
+        Column::Mixed(elements.map(|bits| Int(bits.into())).collect())
+    } else {
+        Column::Ints(elements.map(|bits| dtype.to_i64(bits)).collect())
+    }
+}
