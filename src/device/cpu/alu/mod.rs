@@ -1,6 +1,27 @@
 //! The instructions that compute each lane's results from that lane's registers alone.
 
+mod approximate;
+mod bits;
+mod carry;
+mod compare;
+mod convert;
+mod double;
+mod float;
+mod format;
+mod integer;
+mod lanewise;
+mod logic;
+mod modifiers;
+mod video;
+
 use std::sync::Arc;
+
+pub use double::fused_multiply_add;
+pub use float::OUT_OF_BOUNDS_NAN;
+pub use format::{Format, Rounding};
+pub use lanewise::with_vector_units;
+pub use logic::{pack, unpack};
+pub use modifiers::Modifiers;
 
 use super::registers::{Mask, Registers, Slot};
 
@@ -41,16 +62,28 @@ pub enum Refusal {
 
 /// `modifiers` have no dots. `selectors` has an item for each operand as written (`p|q` is one): empty, or
 /// for video instructions its sign and suffix, as `b0`, `-` or `-h1`.
-pub fn decode(_opcode: &str, _modifiers: &[&str], _selectors: &[&str]) -> Result<Operation, Refusal> {
-    Err(Refusal::Opcode)
-}
-
-/// `mov` from a vector of `parts` registers to one of `bits` bits, up to 64.
-pub fn pack(_bits: u32, _parts: usize) -> Result<Operation, Refusal> {
-    Err(Refusal::Opcode)
-}
-
-/// `mov` from a register of `bits` bits, up to 64, to a vector of `parts`.
-pub fn unpack(_bits: u32, _parts: usize) -> Result<Operation, Refusal> {
-    Err(Refusal::Opcode)
+pub fn decode(opcode: &str, modifiers: &[&str], selectors: &[&str]) -> Result<Operation, Refusal> {
+    let mut modifiers = Modifiers::new(opcode, modifiers);
+    let m = &mut modifiers;
+    let operation = match opcode {
+        "add" | "sub" | "mul" | "mad" | "div" | "abs" | "neg" | "min" | "max" if m.names_a_float() => {
+            float::decode(opcode, m, selectors.len())
+        }
+        "fma" | "rcp" | "sqrt" | "rsqrt" | "sin" | "cos" | "lg2" | "ex2" | "tanh" | "copysign" | "testp" => {
+            float::decode(opcode, m, selectors.len())
+        }
+        "add" | "sub" | "mad" if m.has("cc") => carry::decode(opcode, m),
+        "addc" | "subc" | "madc" => carry::decode(opcode, m),
+        "add" | "sub" | "mul" | "mad" | "div" | "abs" | "neg" | "min" | "max" | "rem" | "sad" | "mul24"
+        | "mad24" | "dp4a" | "dp2a" => integer::decode(opcode, m),
+        "mov" | "and" | "or" | "xor" | "not" | "cnot" | "shl" | "shr" | "lop3" => logic::decode(opcode, m),
+        "shf" | "popc" | "clz" | "bfind" | "brev" | "bfe" | "bfi" | "bmsk" | "szext" | "prmt" | "fns" => {
+            bits::decode(opcode, m)
+        }
+        "setp" | "set" | "selp" | "slct" => compare::decode(opcode, m),
+        "cvt" => convert::decode(m),
+        _ if video::knows(opcode) => video::decode(opcode, m, selectors),
+        _ => return Err(Refusal::Opcode),
+    };
+    modifiers.finish(operation)
 }

@@ -1,0 +1,253 @@
+//! `cvt`, between every pair of types.
+
+use super::Operation;
+use super::double::with_nans;
+use super::float::Mode;
+use super::format::{Format, Rounding, canonical, flush_if, saturate, to_odd};
+use super::lanewise::{each_integer, each_width, lanewise, vectorised};
+use super::modifiers::{Integer, Modifiers, Type};
+
+pub fn decode(m: &mut Modifiers) -> Option<Operation> {
+    if m.take("pack") {
+        return pack(m);
+    }
+    let (to, from) = (m.take_type()?, m.take_type()?);
+    let mut operation = match (to, from) {
+        (Type::Integer(to), Type::Integer(from)) => between_integers(to, from, m.take("sat"))?,
+        (Type::Integer(to), Type::Float(from)) => to_integer(to, from, m)?,
+        (Type::Float(to), Type::Integer(from)) => from_integer(to, from, m)?,
+        (Type::Float(Format::TF32), Type::Float(Format::F32)) => to_tf32(m)?,
+        (Type::Float(to), Type::Float(from)) => between_floats(to, from, m)?,
+        (Type::FloatPair(to), _) if to.bits() <= 16 => to_pair(to, from, m)?,
+        _ => return None,
+    };
+    operation.sources.fill(from.operand());
+    Some(operation)
+}
+
+fn between_integers(to: Integer, from: Integer, saturates: bool) -> Option<Operation> {
+    Some(if saturates {
+        each_width!(to.bits, D => each_width!(from.bits, S => lanewise(move |a: S| to.saturate(from.extend(a.into())) as D)))
+    } else if to.bits == 64 {
+        each_integer!(from, S in [u8, i8, u16, i16, u32, i32, u64, i64] => vectorised(|a: S| i128::from(a) as u64))
+    } else {
+        let extend = |value: u32, ty: Integer| {
+            let unused = 32u32.saturating_sub(ty.bits);
+            if ty.signed {
+                ((value << unused).cast_signed() >> unused).cast_unsigned()
+            } else {
+                value << unused >> unused
+            }
+        };
+        each_width!(from.bits, S => vectorised(move |a: S| extend(extend(u64::from(a) as u32, from), to)))
+    })
+}
+
+/// Reads any scalar float. `.ftz` concerns only f32.
+fn reader(format: Format, ftz: bool) -> impl Fn(u64) -> f64 + Copy {
+    move |bits| match format {
+        Format::F64 => f64::from_bits(bits),
+        Format::F32 if ftz => widen(canonical(flush_if(true, f32::from_bits(bits as u32)))),
+        _ => widen(format.decode(bits as u32)),
+    }
+}
+
+/// Spelt out for NaNs, whose payload Rust does not promise to keep.
+#[inline(always)]
+fn widen(value: f32) -> f64 {
+    let bits = u64::from(value.to_bits());
+    if value.is_nan() {
+        f64::from_bits(bits >> 31 << 63 | 0x7ff8 << 48 | (bits & 0x7f_ffff) << 29)
+    } else {
+        value.into()
+    }
+}
+
+fn to_integer(to: Integer, from: Format, m: &mut Modifiers) -> Option<Operation> {
+    let (rounding, ftz) = (m.take_rounding("i")?, m.take("ftz"));
+    // These saturate whether or not they are asked to.
+    m.take("sat");
+    if (to, from) == (Integer::S32, Format::F32) {
+        return Some(vectorised(move |a: f32| rounding.to_whole(flush_if(ftz, a).into()) as i32));
+    }
+    let read = reader(from, ftz);
+    let for_nan = if from == Format::F64 || to.bits == 64 { to.extend(1 << (to.bits - 1)) } else { 0 };
+    let convert = move |bits: u64| match read(bits) {
+        value if value.is_nan() => for_nan,
+        value => to.saturate(rounding.to_whole(value) as i128),
+    };
+    Some(
+        each_width!(to.bits, D => each_width!(from.bits(), S => lanewise(move |a: S| convert(a.into()) as D))),
+    )
+}
+
+fn from_integer(to: Format, from: Integer, m: &mut Modifiers) -> Option<Operation> {
+    let (rounding, sat) = (m.take_rounding("").unwrap_or(Rounding::Nearest), m.take("sat"));
+    // No whole number is subnormal.
+    m.take("ftz");
+    let split = move |bits: u64| {
+        let value = if sat { from.extend(bits).clamp(0, 1) } else { from.extend(bits) };
+        let nearest = value as f64;
+        (nearest, (value - nearest as i128) as f64)
+    };
+    Some(match to {
+        Format::F32 if rounding == Rounding::Nearest && !sat => {
+            each_integer!(from, S in [u8, i8, u16, i16, u32, i32, u64, i64] => vectorised(|a: S| a as f32))
+        }
+        Format::F64 if from == Integer::S32 && !sat => vectorised(|a: i32| f64::from(a)),
+        Format::F64 => each_width!(from.bits, S => lanewise(move |a: S| {
+            let (nearest, error) = split(a.into());
+            rounding.redirect(nearest, error)
+        })),
+        _ => each_width!(from.bits, S => lanewise(move |a: S| {
+            let (nearest, error) = split(a.into());
+            to.encode(to_odd(nearest, error), rounding)
+        })),
+    })
+}
+
+/// Rounding into a format of at most 32 bits.
+#[derive(Clone, Copy)]
+struct Narrowing {
+    mode: Mode,
+    finite: bool,
+}
+
+impl Narrowing {
+    fn take(format: Format, m: &mut Modifiers) -> Self {
+        let rounding = m.take_rounding("").unwrap_or(Rounding::Nearest);
+        Self {
+            mode: Mode { rounding, relu: m.take("relu"), ..Mode::plain(format) },
+            finite: m.take("satfinite"),
+        }
+    }
+
+    /// `format` is its own, given as a constant where speed matters.
+    #[inline(always)]
+    fn apply(self, format: Format, value: f64) -> u32 {
+        let bits = Mode { format, ..self.mode }.write(value);
+        if self.finite { format.finite(bits, value.is_nan()) } else { bits }
+    }
+}
+
+fn between_floats(to: Format, from: Format, m: &mut Modifiers) -> Option<Operation> {
+    let (whole, ftz, sat) = (m.take_rounding("i"), m.take("ftz"), m.take("sat"));
+    let read = reader(from, ftz);
+    let value = move |bits| whole.map_or(read(bits), |rounding| rounding.to_whole(read(bits)));
+    let unchanged = whole.is_none() && !ftz && !sat;
+    if to == Format::F64 {
+        m.take_rounding("");
+        return Some(match from {
+            Format::F64 if unchanged => vectorised(|a: u64| a),
+            Format::F32 if unchanged => vectorised(widen),
+            _ => each_width!(from.bits(), S => lanewise(move |a: S| {
+                if sat { saturate(value(a.into())) } else { with_nans(value(a.into()), [read(a.into())]) }
+            })),
+        });
+    }
+    let mut narrowing = Narrowing::take(to, m);
+    (narrowing.mode.sat, narrowing.mode.ftz) = (sat, ftz && to == Format::F32);
+    Some(match (to, from) {
+        (Format::F32, Format::F32) if unchanged => vectorised(|a: u32| a),
+        (Format::F32, Format::BF16) if unchanged => vectorised(|a: u32| a << 16),
+        (Format::F32, Format::F16) if unchanged => vectorised(|a| canonical(Format::F16.decode(a))),
+        (Format::F32, Format::F32) => vectorised(
+            #[inline(always)]
+            move |a: f32| {
+                let a = f64::from(flush_if(ftz, a));
+                let a = whole.map_or(a, |rounding| rounding.to_whole(a));
+                canonical((if sat { saturate(a) } else { a }) as f32)
+            },
+        ),
+        (Format::F16, Format::F32) if whole.is_none() => {
+            // Here the GPU disregards `.ftz`.
+            vectorised(
+                #[inline(always)]
+                move |a: f32| narrowing.apply(Format::F16, a.into()),
+            )
+        }
+        (Format::BF16, Format::F32) if whole.is_none() => vectorised(
+            #[inline(always)]
+            move |a| narrowing.apply(Format::BF16, flush_if(ftz, a).into()),
+        ),
+        (_, Format::F64) => vectorised(
+            #[inline(always)]
+            move |a: f64| {
+                if a.is_nan() && !sat { narrow_nan(to, a) } else { narrowing.apply(to, value(a.to_bits())) }
+            },
+        ),
+        _ => lanewise(move |a: u32| narrowing.apply(to, value(a.into()))),
+    })
+}
+
+/// From f64, a NaN keeps its sign and the top of its payload.
+#[inline(always)]
+fn narrow_nan(to: Format, nan: f64) -> u32 {
+    let below_quiet = to.nan() >> (to.exponent_bits + 1);
+    let sign = if nan.is_sign_negative() { to.sign() } else { 0 };
+    sign | to.nan() & !below_quiet | (nan.to_bits() >> (52 - to.fraction_bits)) as u32 & below_quiet
+}
+
+fn to_tf32(m: &mut Modifiers) -> Option<Operation> {
+    const DROPPED: u32 = Format::F32.fraction_bits - Format::TF32.fraction_bits;
+    if !m.take("rna") {
+        let narrowing = Narrowing::take(Format::TF32, m);
+        return Some(vectorised(
+            #[inline(always)]
+            move |a: f32| narrowing.apply(Format::TF32, a.into()) << DROPPED,
+        ));
+    }
+    // The GPU does this one in integers, which shows in what becomes of a NaN.
+    let finite = m.take("satfinite");
+    Some(vectorised(move |a: f32| {
+        let rounded =
+            (a.to_bits() + if a.is_finite() { 1 << (DROPPED - 1) } else { 0 }) >> DROPPED << DROPPED;
+        if finite && !f32::from_bits(rounded).is_finite() { rounded - (1 << DROPPED) } else { rounded }
+    }))
+}
+
+fn to_pair(to: Format, from: Type, m: &mut Modifiers) -> Option<Operation> {
+    let narrowing = Narrowing::take(to, m);
+    macro_rules! from_singles {
+        ($format:expr) => {
+            vectorised(
+                #[inline(always)]
+                move |(high, low): (f32, f32)| {
+                    narrowing.apply($format, high.into()) << $format.bits()
+                        | narrowing.apply($format, low.into())
+                },
+            )
+        };
+    }
+    Some(match (to, from) {
+        (Format::F16, Type::Float(Format::F32)) => from_singles!(Format::F16),
+        (Format::BF16, Type::Float(Format::F32)) => from_singles!(Format::BF16),
+        (_, Type::Float(Format::F32)) => from_singles!(to),
+        (_, Type::FloatPair(from)) if from.bits() <= 16 => vectorised(
+            #[inline(always)]
+            move |a: u32| {
+                let (high, low) = (from.decode(a >> from.bits()), from.decode(a));
+                narrowing.apply(to, high.into()) << to.bits() | narrowing.apply(to, low.into())
+            },
+        ),
+        _ => return None,
+    })
+}
+
+/// Saturates two integers into narrow fields, above which go the low bits of a third operand.
+fn pack(m: &mut Modifiers) -> Option<Operation> {
+    let field = m.take_with(|name| {
+        let bits =
+            name.strip_prefix(['u', 's'])?.parse().ok().filter(|bits| matches!(bits, 2 | 4 | 8 | 16))?;
+        Some(Integer { bits, signed: name.starts_with('s') })
+    })?;
+    let part = move |value: i32| field.saturate(value.into()) as u32 & ((1 << field.bits) - 1);
+    let pair = move |high, low| part(high) << field.bits | part(low);
+    match (m.take("sat") && m.take("s32"), field.bits) {
+        (true, 16) => Some(lanewise(move |(a, b)| pair(a, b))),
+        (true, _) if m.take("b32") => {
+            Some(lanewise(move |(a, b, c): (i32, i32, u32)| c << (2 * field.bits) | pair(a, b)))
+        }
+        _ => None,
+    }
+}

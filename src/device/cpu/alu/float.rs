@@ -1,0 +1,250 @@
+//! Floating-point arithmetic on f32, f16, bf16 and their pairs.
+
+use std::num::FpCategory;
+
+use super::format::{Format, Rounding, canonical, flush_if, saturate, sum_to_odd};
+use super::lanewise::{lanewise, vectorised};
+use super::modifiers::{Modifiers, Type};
+use super::{Operation, approximate, double};
+
+/// What a tensor copy fills each 16 bits outside the tensor with, when it fills with NaN.
+pub const OUT_OF_BOUNDS_NAN: u16 = 0x7ff7;
+
+/// How operands are read and a result is written.
+#[derive(Clone, Copy)]
+pub struct Mode {
+    pub format: Format,
+    pub rounding: Rounding,
+    pub ftz: bool,
+    pub sat: bool,
+    pub relu: bool,
+}
+
+impl Mode {
+    pub const fn plain(format: Format) -> Self {
+        Self { format, rounding: Rounding::Nearest, ftz: false, sat: false, relu: false }
+    }
+
+    #[inline(always)]
+    pub fn read(self, bits: u32) -> f64 {
+        self.format.decode(if self.ftz { self.format.flush(bits) } else { bits }).into()
+    }
+
+    #[inline(always)]
+    pub fn write(self, value: f64) -> u32 {
+        let value = if self.sat { saturate(value) } else { value };
+        let value = if self.relu && value <= 0.0 { 0.0 } else { value };
+        let bits = self.format.encode(value, self.rounding);
+        if !self.ftz {
+            return bits;
+        }
+        // A result is flushed if it would be subnormal when rounded to full precision, as twice the value is.
+        let doubled = self.format.encode(2.0 * value, self.rounding) & self.format.nan();
+        if doubled >> self.format.fraction_bits < 2 { bits & self.format.sign() } else { bits }
+    }
+}
+
+pub fn decode(opcode: &str, m: &mut Modifiers, operands: usize) -> Option<Operation> {
+    let ty = m.take_type()?;
+    let (Type::Float(format) | Type::FloatPair(format)) = ty else { return None };
+    match (opcode, ty) {
+        ("testp", _) => return classify(ty, m),
+        (_, Type::Float(Format::F64)) => return double::decode(opcode, m),
+        _ if !matches!(format, Format::F32 | Format::F16 | Format::BF16) => return None,
+        ("copysign", Type::Float(Format::F32)) => {
+            return Some(vectorised(|(a, b): (f32, f32)| b.copysign(a)));
+        }
+        _ => {}
+    }
+    let mut mode = Mode { ftz: m.take("ftz"), ..Mode::plain(format) };
+    match opcode {
+        "add" | "sub" | "mul" | "fma" | "mad" => {
+            mode.rounding = m.take_rounding("").unwrap_or(Rounding::Nearest);
+            (mode.sat, mode.relu) = (m.take("sat"), opcode == "fma" && m.take("relu"));
+            if opcode == "fma" && format.bits() == 16 && m.take("oob") {
+                return skipping_filler(ty, mode);
+            }
+            native(opcode, ty, mode).or_else(|| arithmetic(opcode, ty, mode))
+        }
+        "abs" | "neg" => {
+            let negates = opcode == "neg";
+            each_part(ty, mode, move |[a], _| if negates { -a } else { a.abs() })
+                .map(|general| native(opcode, ty, mode).unwrap_or(general))
+        }
+        "min" | "max" => extreme(opcode == "max", ty, mode, m, operands),
+        _ => match m.take_rounding("") {
+            Some(rounding) if ty == Type::Float(Format::F32) => {
+                mode.rounding = rounding;
+                // No quotient or root in f64 is so near an f32 that rounding twice matters.
+                native(opcode, ty, mode).or_else(|| match opcode {
+                    "div" => each_part(ty, mode, |[a, b], _| a / b),
+                    "rcp" => each_part(ty, mode, |[a], _| 1.0 / a),
+                    "sqrt" => each_part(ty, mode, |[a], _| a.sqrt()),
+                    _ => None,
+                })
+            }
+            Some(_) => None,
+            None => approximate::decode(opcode, ty, mode, m),
+        },
+    }
+}
+
+/// What the host's own f32 instructions compute.
+fn native(opcode: &str, ty: Type, mode: Mode) -> Option<Operation> {
+    if ty != Type::Float(Format::F32) || mode.rounding != Rounding::Nearest || mode.sat || mode.relu {
+        return None;
+    }
+    if mode.ftz {
+        let read = |value| flush_if(true, value);
+        return Some(match opcode {
+            "add" => vectorised(move |(a, b)| canonical(read(read(a) + read(b)))),
+            "sub" => vectorised(move |(a, b)| canonical(read(read(a) - read(b)))),
+            "mul" => vectorised(move |(a, b)| flush_result(true, read(a) * read(b), 2.0 * read(a) * read(b))),
+            "fma" | "mad" => vectorised(
+                #[inline(always)]
+                move |(a, b, c)| {
+                    let (a, b, c) = (read(a), read(b), read(c));
+                    flush_result(true, a.mul_add(b, c), (2.0 * a).mul_add(b, 2.0 * c))
+                },
+            ),
+            _ => return None,
+        });
+    }
+    Some(match opcode {
+        "add" => vectorised(|(a, b): (f32, f32)| canonical(a + b)),
+        "sub" => vectorised(|(a, b): (f32, f32)| canonical(a - b)),
+        "mul" => vectorised(|(a, b): (f32, f32)| canonical(a * b)),
+        "div" => vectorised(|(a, b): (f32, f32)| canonical(a / b)),
+        "fma" | "mad" => vectorised(|(a, b, c): (f32, f32, f32)| canonical(a.mul_add(b, c))),
+        "abs" => vectorised(|a: f32| canonical(a.abs())),
+        "neg" => vectorised(|a: f32| canonical(-a)),
+        "rcp" => vectorised(|a: f32| canonical(1.0 / a)),
+        "sqrt" => vectorised(|a: f32| canonical(a.sqrt())),
+        _ => return None,
+    })
+}
+
+/// As `Mode::write` does it, given twice the result.
+#[inline(always)]
+pub fn flush_result(ftz: bool, result: f32, doubled: f32) -> f32 {
+    let tiny = (doubled.abs() < 2.0 * f32::MIN_POSITIVE) | (result.abs() < f32::MIN_POSITIVE);
+    canonical(if ftz & tiny { 0f32.copysign(result) } else { result })
+}
+
+/// Products of these formats are exact in f64.
+fn arithmetic(opcode: &str, ty: Type, mode: Mode) -> Option<Operation> {
+    match opcode {
+        "add" | "sub" => {
+            let sign = if opcode == "sub" { -1.0 } else { 1.0 };
+            each_part(ty, mode, move |[a, b], rounding| sum_to_odd(a, sign * b, rounding))
+        }
+        "mul" => each_part(ty, mode, |[a, b], _| a * b),
+        _ => each_part(ty, mode, |[a, b, c], rounding| sum_to_odd(a * b, c, rounding)),
+    }
+}
+
+/// `fma.oob`, which is zero where a factor is the NaN that a tensor copy fills in.
+fn skipping_filler(ty: Type, mode: Mode) -> Option<Operation> {
+    let filler = mode.read(OUT_OF_BOUNDS_NAN.into()).to_bits();
+    each_part(ty, mode, move |[a, b, c], rounding| {
+        if [a, b].iter().any(|factor| factor.abs().to_bits() == filler) {
+            0.0
+        } else {
+            sum_to_odd(a * b, c, rounding)
+        }
+    })
+}
+
+fn extreme(greatest: bool, ty: Type, mode: Mode, m: &mut Modifiers, operands: usize) -> Option<Operation> {
+    let (spreads_nan, xor_sign, magnitudes) = (m.take("NaN"), m.take("xorsign"), m.take("abs"));
+    if ty == Type::Float(Format::F32) && !(spreads_nan || xor_sign || magnitudes) && operands == 3 {
+        let read = move |value| flush_if(mode.ftz, value);
+        return Some(vectorised(move |(a, b): (f32, f32)| {
+            let (a, b) = (read(a), read(b));
+            let rank =
+                |value: f32| value.to_bits().cast_signed() ^ (value.to_bits().cast_signed() >> 31 & i32::MAX);
+            canonical(if b.is_nan() | (!a.is_nan() & ((rank(a) > rank(b)) == greatest)) { a } else { b })
+        }));
+    }
+    let pick = move |a: f64, b: f64| {
+        let sign = f64::from_bits(a.to_bits() ^ b.to_bits());
+        let (a, b) = if magnitudes { (a.abs(), b.abs()) } else { (a, b) };
+        let picked = if spreads_nan && (a.is_nan() || b.is_nan()) {
+            f64::NAN
+        } else {
+            double::extreme(a, b, greatest)
+        };
+        if xor_sign { picked.copysign(sign) } else { picked }
+    };
+    match operands {
+        4 => each_part(ty, mode, move |[a, b, c], _| pick(pick(a, b), c)),
+        _ => each_part(ty, mode, move |[a, b], _| pick(a, b)),
+    }
+}
+
+/// Applies `f`, whose result is exact or rounded to odd, to each number that the registers hold.
+pub fn each_part<const N: usize>(
+    ty: Type,
+    mode: Mode,
+    f: impl Fn([f64; N], Rounding) -> f64 + Copy + Send + Sync + 'static,
+) -> Option<Operation> {
+    // The format is spelt out in each closure, so that its constants fold.
+    macro_rules! part {
+        ($format:ident, $words:ident, $shift:expr) => {{
+            let mode = Mode { format: Format::$format, ..mode };
+            let mut values = [0.0; N];
+            for (value, word) in values.iter_mut().zip($words) {
+                *value = mode.read((word >> $shift) as u32);
+            }
+            mode.write(f(values, mode.rounding))
+        }};
+    }
+    let mut operation = match ty {
+        Type::Float(Format::F32) => vectorised(
+            #[inline(always)]
+            move |words: [u32; N]| part!(F32, words, 0),
+        ),
+        Type::Float(Format::F16) => vectorised(
+            #[inline(always)]
+            move |words: [u32; N]| part!(F16, words, 0),
+        ),
+        Type::Float(Format::BF16) => vectorised(
+            #[inline(always)]
+            move |words: [u32; N]| part!(BF16, words, 0),
+        ),
+        Type::FloatPair(Format::F16) => vectorised(
+            #[inline(always)]
+            move |words: [u32; N]| part!(F16, words, 0) | part!(F16, words, 16) << 16,
+        ),
+        Type::FloatPair(Format::BF16) => vectorised(
+            #[inline(always)]
+            move |words: [u32; N]| part!(BF16, words, 0) | part!(BF16, words, 16) << 16,
+        ),
+        Type::FloatPair(Format::F32) => lanewise(move |words: [u64; N]| {
+            u64::from(part!(F32, words, 0)) | u64::from(part!(F32, words, 32)) << 32
+        }),
+        _ => return None,
+    };
+    operation.sources.fill(ty.operand());
+    Some(operation)
+}
+
+fn classify(ty: Type, m: &mut Modifiers) -> Option<Operation> {
+    use FpCategory::{Infinite, Nan, Normal, Subnormal, Zero};
+    let accepted = m.take_with(|test| -> Option<&'static [FpCategory]> {
+        Some(match test {
+            "finite" => &[Zero, Subnormal, Normal],
+            "infinite" => &[Infinite],
+            "number" => &[Zero, Subnormal, Normal, Infinite],
+            "notanumber" => &[Nan],
+            "normal" => &[Zero, Normal],
+            "subnormal" => &[Subnormal],
+            _ => return None,
+        })
+    })?;
+    match ty {
+        Type::Float(Format::F32) => Some(lanewise(|a: f32| accepted.contains(&a.classify()))),
+        Type::Float(Format::F64) => Some(lanewise(|a: f64| accepted.contains(&a.classify()))),
+        _ => None,
+    }
+}

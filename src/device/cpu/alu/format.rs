@@ -1,0 +1,180 @@
+//! The floating-point formats, and rounding into those narrower than f64.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Format {
+    pub exponent_bits: u32,
+    pub fraction_bits: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rounding {
+    Nearest,
+    Zero,
+    Down,
+    Up,
+}
+
+impl Format {
+    pub const F64: Self = Self { exponent_bits: 11, fraction_bits: 52 };
+    pub const F32: Self = Self { exponent_bits: 8, fraction_bits: 23 };
+    pub const TF32: Self = Self { exponent_bits: 8, fraction_bits: 10 };
+    pub const F16: Self = Self { exponent_bits: 5, fraction_bits: 10 };
+    pub const BF16: Self = Self { exponent_bits: 8, fraction_bits: 7 };
+    pub const E5M2: Self = Self { exponent_bits: 5, fraction_bits: 2 };
+    /// Has no infinity: its top exponent holds numbers, and one NaN.
+    pub const E4M3: Self = Self { exponent_bits: 4, fraction_bits: 3 };
+
+    pub fn named(name: &str) -> Option<Self> {
+        Some(match name {
+            "f64" => Self::F64,
+            "f32" => Self::F32,
+            "tf32" => Self::TF32,
+            "f16" => Self::F16,
+            "bf16" => Self::BF16,
+            "e5m2" => Self::E5M2,
+            "e4m3" => Self::E4M3,
+            _ => return None,
+        })
+    }
+
+    #[inline(always)]
+    pub const fn bits(self) -> u32 {
+        1 + self.exponent_bits + self.fraction_bits
+    }
+
+    /// The exponent of the least normal number.
+    #[inline(always)]
+    pub const fn least_exponent(self) -> i32 {
+        2 - (1 << (self.exponent_bits - 1))
+    }
+
+    #[inline(always)]
+    pub const fn sign(self) -> u32 {
+        1 << (self.bits() - 1)
+    }
+
+    /// The NaN that the GPU makes.
+    #[inline(always)]
+    pub const fn nan(self) -> u32 {
+        self.sign() - 1
+    }
+
+    #[inline(always)]
+    fn greatest(self) -> u32 {
+        self.sign() - 1 - if self == Self::E4M3 { 1 } else { 1 << self.fraction_bits }
+    }
+
+    /// The value of the low bits. A NaN keeps its payload.
+    #[inline(always)]
+    pub fn decode(self, bits: u32) -> f32 {
+        if self.exponent_bits == 8 {
+            return f32::from_bits(bits << (23 - self.fraction_bits));
+        }
+        let magnitude = bits & self.nan();
+        let aligned = magnitude << (23 - self.fraction_bits);
+        let rebias = (126 + self.least_exponent()).cast_unsigned();
+        let value = if magnitude > self.greatest() {
+            aligned | f32::INFINITY.to_bits()
+        } else if magnitude >> self.fraction_bits == 0 {
+            (magnitude.cast_signed() as f32 * f32::from_bits((rebias + 1 - self.fraction_bits) << 23))
+                .to_bits()
+        } else {
+            aligned + (rebias << 23)
+        };
+        f32::from_bits(value | (bits & self.sign()) << (32 - self.bits()))
+    }
+
+    /// Rounds once, so `value` must be exact or rounded to odd. Written without branches, to vectorise.
+    #[inline(always)]
+    pub fn encode(self, value: f64, rounding: Rounding) -> u32 {
+        let negative = value.is_sign_negative();
+        let (magnitude, fraction_bits) = (value.abs(), u64::from(self.fraction_bits));
+        let least = (1023 + self.least_exponent()) as u64;
+        let exponent = (magnitude.max(f64::from_bits(least << 52))).to_bits() >> 52;
+        let in_last_places = magnitude * f64::from_bits((2046 + fraction_bits - exponent) << 52);
+        let outwards = rounding == if negative { Rounding::Down } else { Rounding::Up };
+        let significand = match rounding {
+            Rounding::Nearest => in_last_places,
+            _ if outwards => in_last_places.ceil(),
+            _ => in_last_places.floor(),
+        };
+        // Adding 2^52 rounds to the nearest whole number, and leaves it in the low bits.
+        let significand = (significand + (1u64 << 52) as f64).to_bits() as u32;
+        let rounded = (((exponent - least) as u32).min(1 << self.exponent_bits) << self.fraction_bits)
+            .wrapping_add(significand);
+        let overflows = rounding == Rounding::Nearest || outwards;
+        let bits = match magnitude {
+            f64::INFINITY => self.greatest() + 1,
+            _ => rounded.min(self.greatest() + u32::from(overflows)),
+        };
+        if value.is_nan() { self.nan() } else { bits | if negative { self.sign() } else { 0 } }
+    }
+
+    /// Turns an encoded infinity into the greatest finite number.
+    #[inline(always)]
+    pub fn finite(self, bits: u32, was_nan: bool) -> u32 {
+        if was_nan { bits } else { bits & self.sign() | (bits & self.nan()).min(self.greatest()) }
+    }
+
+    /// Turns a subnormal into a zero of its sign.
+    #[inline(always)]
+    pub fn flush(self, bits: u32) -> u32 {
+        if (bits & self.nan()) >> self.fraction_bits == 0 { bits & self.sign() } else { bits }
+    }
+}
+
+impl Rounding {
+    #[inline(always)]
+    pub fn to_whole(self, value: f64) -> f64 {
+        match self {
+            Self::Nearest => value.round_ties_even(),
+            Self::Zero => value.trunc(),
+            Self::Down => value.floor(),
+            Self::Up => value.ceil(),
+        }
+    }
+
+    /// Corrects a result rounded to nearest, given the exact result less that one.
+    pub fn redirect(self, nearest: f64, error: f64) -> f64 {
+        match self {
+            Self::Up if error > 0.0 => nearest.next_up(),
+            Self::Down if error < 0.0 => nearest.next_down(),
+            Self::Zero if error > 0.0 && nearest < 0.0 => nearest.next_up(),
+            Self::Zero if error < 0.0 && nearest > 0.0 => nearest.next_down(),
+            _ => nearest,
+        }
+    }
+}
+
+/// Makes the last bit of an inexact result odd, so that rounding it to a narrower format is rounding once.
+#[inline(always)]
+pub fn to_odd(nearest: f64, error: f64) -> f64 {
+    let bits = nearest.to_bits();
+    let truncated = bits.wrapping_sub((bits ^ error.to_bits()) >> 63);
+    if error.abs() > 0.0 { f64::from_bits(truncated | 1) } else { nearest }
+}
+
+#[inline(always)]
+pub fn sum_to_odd(a: f64, b: f64, rounding: Rounding) -> f64 {
+    // Terms that cancel give -0 when rounding down, and +0 otherwise.
+    let sum = if rounding == Rounding::Down { -(-a - b) } else { a + b };
+    let from_b = sum - a;
+    to_odd(sum, (a - (sum - from_b)) + (b - from_b))
+}
+
+/// Clamps to [+0, 1]; NaN becomes +0.
+#[inline(always)]
+pub fn saturate(value: f64) -> f64 {
+    if value > 0.0 { value.min(1.0) } else { 0.0 }
+}
+
+#[inline(always)]
+pub fn flush_if(ftz: bool, value: f32) -> f32 {
+    if ftz { f32::from_bits(Format::F32.flush(value.to_bits())) } else { value }
+}
+
+/// Replaces any NaN with the GPU's.
+#[inline(always)]
+pub fn canonical(value: f32) -> f32 {
+    f32::from_bits(if value.is_nan() { Format::F32.nan() } else { value.to_bits() })
+}

@@ -1,0 +1,177 @@
+//! The video instructions: arithmetic on selected bytes and halves of 32-bit registers.
+//!
+//! Recent GPUs emulate the scalar ones, and for some forms not as the ISA defines them. Those are refused.
+
+use super::Operation;
+use super::compare::Test;
+use super::lanewise::lanewise;
+use super::modifiers::{Integer, Modifiers};
+
+const NAMES: [&str; 10] =
+    ["vadd", "vsub", "vabsdiff", "vmin", "vmax", "vavrg", "vset", "vshl", "vshr", "vmad"];
+
+type Primary = Box<dyn Fn(i128, i128) -> i128 + Send + Sync>;
+
+/// The types of the result and the two sources.
+type Types = [Integer; 3];
+
+pub fn knows(opcode: &str) -> bool {
+    NAMES.contains(&opcode.strip_suffix(['2', '4']).unwrap_or(opcode))
+}
+
+pub fn decode(opcode: &str, m: &mut Modifiers, selectors: &[&str]) -> Option<Operation> {
+    let name = opcode.strip_suffix(['2', '4']).unwrap_or(opcode);
+    let result = if name == "vset" { Integer { bits: 32, signed: false } } else { m.take_integer()? };
+    let types = [result, m.take_integer()?, m.take_integer()?];
+    if types.iter().any(|ty| ty.bits != 32) {
+        return None;
+    }
+    match &opcode[name.len()..] {
+        "" if name == "vmad" => multiply_add(types, m, selectors),
+        "" => scalar(name, types, m, selectors),
+        parts => packed(primary(name, m)?, parts.parse().ok()?, types, m, selectors),
+    }
+}
+
+fn primary(name: &str, m: &mut Modifiers) -> Option<Primary> {
+    Some(match name {
+        "vadd" => Box::new(|a, b| a + b),
+        "vsub" => Box::new(|a, b| a - b),
+        "vabsdiff" => Box::new(|a, b| (a - b).abs()),
+        "vmin" => Box::new(i128::min),
+        "vmax" => Box::new(i128::max),
+        "vavrg" => Box::new(|a, b| (a + b + i128::from(a + b >= 0)) >> 1),
+        "vset" => {
+            let test = m.take_with(Test::named)?;
+            Box::new(move |a, b| test.holds(a, b).into())
+        }
+        "vshl" | "vshr" => {
+            let (wraps, left) = (m.take_one_of(&["clamp", "wrap"])? == "wrap", name == "vshl");
+            Box::new(move |a, b| {
+                let by = if wraps { b & 31 } else { b.clamp(0, 32) };
+                if left { a << by } else { a >> by }
+            })
+        }
+        _ => return None,
+    })
+}
+
+/// A byte, a half or the whole of a register.
+#[derive(Clone, Copy)]
+struct Part {
+    ty: Integer,
+    start: u32,
+}
+
+impl Part {
+    fn named(selector: &str, ty: Integer) -> Option<Self> {
+        let (bits, index) = match selector.as_bytes() {
+            [] => (32, 0),
+            [b'b', index @ b'0'..=b'3'] => (8, index - b'0'),
+            [b'h', index @ b'0'..=b'1'] => (16, index - b'0'),
+            _ => return None,
+        };
+        Some(Self { ty: Integer { bits, ..ty }, start: bits * u32::from(index) })
+    }
+
+    fn read(self, word: impl Into<u64>) -> i128 {
+        self.ty.extend(word.into() >> self.start)
+    }
+
+    fn merge(self, value: i128, into: u32) -> u32 {
+        let field = u32::MAX >> (32 - self.ty.bits) << self.start;
+        (value as u32) << self.start & field | into & !field
+    }
+}
+
+fn scalar(name: &str, types: Types, m: &mut Modifiers, selectors: &[&str]) -> Option<Operation> {
+    let primary = primary(name, m)?;
+    let part = |i: usize| Part::named(selectors.get(i)?, types[i]);
+    let (result, left, right) = (part(0)?, part(1)?, part(2)?);
+    let whole_source = left.ty.bits == 32 || right.ty.bits == 32;
+    let loses_carry =
+        name == "vshl" || (matches!(name, "vadd" | "vabsdiff") && !result.ty.signed && whole_source);
+    let saturates = result.ty.bits == 32 && !loses_carry && m.take("sat");
+    let compares = !saturates && !matches!(name, "vadd" | "vsub") && types.iter().all(|ty| *ty == types[0]);
+    if result.start >= 16 {
+        return None;
+    }
+    let secondary = m.take_with(|name| -> Option<fn(i128, i128) -> i128> {
+        match name {
+            "add" => Some(|a, b| a + b),
+            "min" if compares => Some(i128::min),
+            "max" if compares => Some(i128::max),
+            _ => None,
+        }
+    });
+    let compute = move |a: u32, b: u32, c: u32| {
+        let value = primary(left.read(a), right.read(b));
+        let value = if saturates { result.ty.saturate(value) } else { value };
+        result.merge(secondary.map_or(value, |f| f(value, types[0].extend(c.into()))), c)
+    };
+    Some(match selectors.len() {
+        3 => lanewise(move |(a, b)| compute(a, b, 0)),
+        _ => lanewise(move |(a, b, c)| compute(a, b, c)),
+    })
+}
+
+fn multiply_add(types: Types, m: &mut Modifiers, selectors: &[&str]) -> Option<Operation> {
+    let [_, a, b, c] = selectors else { return None };
+    let part = |selector: &str, ty| Part::named(selector.trim_start_matches('-'), ty);
+    let (left, right) = (part(a, types[1])?, part(b, types[2])?);
+    let (negates_product, negates_c) = (a.starts_with('-') != b.starts_with('-'), c.starts_with('-'));
+    let result =
+        Integer { bits: 32, signed: types[1].signed || types[2].signed || negates_product || negates_c };
+    let keeps_top = result.signed && [left, right].iter().all(|part| part.ty.signed || part.ty.bits < 32);
+    let (plus_one, saturates) = (m.take("po"), keeps_top && m.take("sat"));
+    let shift = m.take_with(|scale| {
+        scale.strip_prefix("shr")?.parse().ok().filter(|by| keeps_top && [7, 15].contains(by))
+    });
+    let shift: u32 = shift.unwrap_or(0);
+    Some(lanewise(move |(a, b, c): (u32, u32, u32)| {
+        let (product, c) = (left.read(a) * right.read(b), result.extend(c.into()));
+        let sum = if negates_product { -product } else { product } + if negates_c { -c } else { c };
+        let scaled = (sum + i128::from(plus_one)) >> shift;
+        (if saturates { result.saturate(scaled) } else { scaled }) as u32
+    }))
+}
+
+/// Two halves or four bytes at once, each source's picked from both registers.
+fn packed(
+    primary: Primary,
+    count: u32,
+    types: Types,
+    m: &mut Modifiers,
+    selectors: &[&str],
+) -> Option<Operation> {
+    let bits = 32 / count;
+    // A selector lists its parts from the highest down.
+    let parts = |operand: usize, first: u32, limit: u32| -> Option<Vec<Part>> {
+        let indices: Vec<u32> = match *selectors.get(operand)? {
+            "" => (first..first + count).collect(),
+            selector => {
+                selector.get(1..)?.chars().rev().map(|digit| digit.to_digit(limit)).collect::<Option<_>>()?
+            }
+        };
+        Some(
+            indices
+                .into_iter()
+                .map(|i| Part { ty: Integer { bits, ..types[operand] }, start: i * bits })
+                .collect(),
+        )
+    };
+    let (results, left, right) = (parts(0, 0, count)?, parts(1, 0, 2 * count)?, parts(2, count, 2 * count)?);
+    if left.len() != count as usize || right.len() != count as usize {
+        return None;
+    }
+    let (saturates, accumulates) = (m.take("sat"), m.take("add"));
+    Some(lanewise(move |(a, b, c): (u32, u32, u32)| {
+        let both = u64::from(b) << 32 | u64::from(a);
+        results.iter().fold(c, |d, result| {
+            let i = (result.start / bits) as usize;
+            let value = primary(left[i].read(both), right[i].read(both));
+            let value = if saturates { result.ty.saturate(value) } else { value };
+            if accumulates { d.wrapping_add(value as u32) } else { result.merge(value, d) }
+        })
+    }))
+}
