@@ -88,6 +88,10 @@ impl Formula {
         if let Node::Constant(number) = self.root { Some(number) } else { None }
     }
 
+    pub fn element_count(&self) -> u64 {
+        self.shape.iter().product()
+    }
+
     pub fn reads(&self) -> Vec<Read> {
         self.collect(|node| if let Node::Load(load) = node { Some(load.read) } else { None })
     }

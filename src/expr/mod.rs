@@ -14,6 +14,8 @@ mod scope;
 mod syntax;
 mod table;
 #[cfg(test)]
+pub mod testing;
+#[cfg(test)]
 mod tests;
 mod vectorised;
 
