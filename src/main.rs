@@ -14,6 +14,7 @@ mod plan;
 mod reference;
 mod report;
 mod runner;
+mod shell;
 mod tensor;
 mod text;
 mod tui;

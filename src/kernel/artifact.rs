@@ -1,7 +1,10 @@
 //! A built kernel file: the image a device loads, and what it declares.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
+use super::LaunchHints;
 use crate::blob::Blob;
 use crate::diagnostic::Place;
 use crate::gpu::{Dim3, Resources};
@@ -22,6 +25,31 @@ pub struct Artifact {
     pub globals: Vec<Global>,
     /// What it was compiled from, the main file first.
     pub sources: Vec<SourceFile>,
+    /// Each template instance that was asked for, as it was written, and its symbol.
+    pub instances: Vec<(String, String)>,
+    /// What a fatbin holds, as `sm_80` and `compute_90`; `image` is the one of them that suits the GPU.
+    pub members: Vec<String>,
+    pub hints: Option<LaunchHints>,
+}
+
+impl Artifact {
+    /// With nothing declared yet.
+    pub(super) fn new(name: &str, format: Format, image: Blob) -> Self {
+        Self {
+            name: name.into(),
+            format,
+            image,
+            ptx: None,
+            target: None,
+            ptx_version: None,
+            entries: Vec::new(),
+            globals: Vec::new(),
+            sources: Vec::new(),
+            instances: Vec::new(),
+            members: Vec::new(),
+            hints: None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,6 +63,16 @@ pub enum Format {
 pub struct SourceFile {
     pub name: String,
     pub text: Blob,
+}
+
+impl SourceFile {
+    pub fn new(name: impl Into<String>, text: impl Into<Vec<u8>>) -> Self {
+        Self { name: name.into(), text: Blob::new(text) }
+    }
+
+    pub fn text(&self) -> Cow<'_, str> {
+        String::from_utf8_lossy(self.text.bytes())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -57,6 +95,8 @@ pub struct Param {
     pub size: u32,
     pub align: u32,
     pub ty: ParamType,
+    /// The kernel reads what it points to through the non-coherent cache (`ld.global.nc`).
+    pub read_only_cached: bool,
 }
 
 /// What the signature settles about a parameter.

@@ -1,20 +1,26 @@
 //! Compiling source text. It happens in a child of the supervisor, so the request holds every file it needs.
 
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
 
-use super::SourceFile;
-use crate::blob::Blob;
+use super::{Language, SourceFile, cache, nvrtc};
+use crate::blob::{Blob, ContentId};
 use crate::diagnostic::{Diagnostic, Failure};
 use crate::gpu::Arch;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Request {
+    pub language: Language,
     pub source: SourceFile,
+    /// Every `#include` of one of these spells its name exactly.
     pub headers: Vec<SourceFile>,
     pub options: Vec<String>,
     /// Template instances to emit, as `gemm<128, 64>`.
     pub instances: Vec<String>,
     pub arch: Arch,
+    /// It may include files that are not among `headers`, so no earlier answer will do.
+    pub incomplete: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -30,4 +36,47 @@ pub struct Compiled {
 /// Wherever requests are served.
 pub trait Compiler {
     fn compile(&mut self, request: Request) -> Result<Compiled, Failure>;
+}
+
+/// Serves requests in this process, for commands that end soon anyway.
+pub struct InProcess;
+
+impl Compiler for InProcess {
+    fn compile(&mut self, request: Request) -> Result<Compiled, Failure> {
+        serve(request)
+    }
+}
+
+pub fn serve(request: Request) -> Result<Compiled, Failure> {
+    nvrtc::compile(&request)
+}
+
+/// Loads the compiler, so that the first request is as quick as the rest.
+pub fn warm_up() {
+    nvrtc::warm_up();
+}
+
+impl Request {
+    pub(super) fn files(&self) -> impl Iterator<Item = &SourceFile> {
+        std::iter::once(&self.source).chain(&self.headers)
+    }
+
+    pub(super) fn key(&self) -> ContentId {
+        let files: Vec<_> = self.files().map(|file| (&file.name, file.text.id())).collect();
+        ContentId::of_value(&(self.language, files, &self.options, &self.instances, &self.arch))
+    }
+
+    /// Serves it through the cache on disk.
+    pub(super) fn cached(
+        &self,
+        tool: &Path,
+        make: impl FnOnce() -> Result<Compiled, Failure>,
+    ) -> Result<Compiled, Failure> {
+        if self.incomplete { make() } else { cache::remembered(tool, &self.key(), make) }
+    }
+}
+
+/// What diagnostics call the PTX that a source file was compiled to.
+pub(super) fn ptx_label(source: &str) -> String {
+    format!("{source}.ptx")
 }

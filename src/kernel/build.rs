@@ -1,0 +1,216 @@
+//! From a source to an artifact, doing only what has not been done before.
+
+use std::collections::VecDeque;
+use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::command::Build;
+use super::compile::{Compiler, Request, ptx_label};
+use super::source::{Input, joined, read_file};
+use super::{Artifact, Format, Language, Source, SourceFile, assemble, includes, read, select, triton};
+use crate::blob::ContentId;
+use crate::diagnostic::{Diagnostic, Failure, Place};
+use crate::gpu::Gpu;
+
+const REMEMBERED: usize = 128;
+
+#[derive(Clone, Debug)]
+pub struct Recipe {
+    pub source: Source,
+    /// What relative paths start from.
+    pub dir: PathBuf,
+    pub defines: Vec<(String, String)>,
+    pub flags: Vec<String>,
+    /// Those that will be asked for: a template is compiled only for these.
+    pub entries: Vec<String>,
+    pub gpu: Gpu,
+    /// Also finds the registers of PTX, where ptxas is installed. A GPU's driver finds them anyway.
+    pub assemble: bool,
+}
+
+pub struct Built {
+    pub artifact: Result<Arc<Artifact>, Failure>,
+    pub warnings: Vec<Diagnostic>,
+    /// What a build command printed, if it ran.
+    pub log: String,
+    /// The files whose change calls for another build, whether this one worked or not.
+    pub watch: Vec<PathBuf>,
+    /// Absolute. A new file that matches one also calls for another build.
+    pub watch_globs: Vec<String>,
+}
+
+/// Remembers its recent work by content, so it can be asked again after every change.
+#[derive(Default)]
+pub struct Builder {
+    /// Ends a running build command.
+    pub cancel: Arc<AtomicBool>,
+    outputs: Recent<Input>,
+    artifacts: Recent<(Arc<Artifact>, Vec<Diagnostic>)>,
+}
+
+#[derive(Default)]
+struct Notes {
+    log: String,
+    watch: Vec<PathBuf>,
+    watch_globs: Vec<String>,
+}
+
+impl Builder {
+    pub fn build(&self, recipe: &Recipe, compiler: &mut dyn Compiler) -> Built {
+        let mut notes = Notes::default();
+        let result = self
+            .input(recipe, &mut notes)
+            .and_then(|input| self.artifact(recipe, &input, compiler, &mut notes));
+        let (mut artifact, mut warnings) = match result {
+            Ok((artifact, warnings)) => (Ok(artifact), warnings),
+            Err(failure) => (Err(failure), Vec::new()),
+        };
+        if let Source::Inline { place: start, .. } = &recipe.source {
+            let errors = artifact.as_mut().err().into_iter().flat_map(|failure| &mut failure.diagnostics);
+            for place in errors.chain(&mut warnings).filter_map(|diagnostic| diagnostic.place.as_mut()) {
+                if place.file == start.file && place.column > 0 {
+                    place.column += start.column.saturating_sub(1);
+                }
+            }
+        }
+        Built { artifact, warnings, log: notes.log, watch: notes.watch, watch_globs: notes.watch_globs }
+    }
+
+    fn input(&self, recipe: &Recipe, notes: &mut Notes) -> Result<Input, Failure> {
+        match &recipe.source {
+            Source::File(path) => Ok(Input::read(&joined(&recipe.dir, path), &mut notes.watch)?),
+            Source::Inline { language, text, place } => {
+                Ok(Input::inline(*language, text, place, &recipe.dir))
+            }
+            Source::Command { run, watch, output } => {
+                let build = Build { run, watch, output: output.as_deref(), folder: &recipe.dir };
+                notes.watch_globs = build.globs();
+                notes.watch = build.inputs()?;
+                let files = notes.watch.iter().filter_map(|path| read_file(path).ok());
+                let files: Vec<_> = files.map(|file| (file.name, file.text.id())).collect();
+                let key = ContentId::of_value(&(
+                    run,
+                    output,
+                    recipe.dir.to_string_lossy(),
+                    &recipe.gpu.arch,
+                    files,
+                ));
+                self.outputs.get_or(Some(key), || build.make(&recipe.gpu.arch, &self.cancel, &mut notes.log))
+            }
+        }
+    }
+
+    fn artifact(
+        &self,
+        recipe: &Recipe,
+        input: &Input,
+        compiler: &mut dyn Compiler,
+        notes: &mut Notes,
+    ) -> Result<(Arc<Artifact>, Vec<Diagnostic>), Failure> {
+        let arch = &recipe.gpu.arch;
+        let language = if read::is_binary(&input.file) { None } else { Some(input.language(arch)?) };
+        let job = match language {
+            None | Some(Language::Ptx) => None,
+            Some(language) => Some(request(recipe, input, language, notes)),
+        };
+        let files = [Some(&input.file), input.metadata.as_ref(), input.ptx.as_ref()];
+        let files = files.map(|file| file.map(|file| (&file.name, file.text.id())));
+        let key = ContentId::of_value(&(files, job.as_ref().map(|job| job.0.key()), arch, recipe.assemble));
+        let key = Some(key).filter(|_| job.as_ref().is_none_or(|job| !job.0.incomplete));
+        self.artifacts.get_or(key, || {
+            let (mut artifact, mut warnings) = match job {
+                Some((request, sources)) => compile(request, sources, compiler)?,
+                None if language.is_some() => {
+                    (read::from_ptx(&input.file.name, input.file.text.bytes())?, Vec::new())
+                }
+                None => (read::from_binary(&input.file, input.ptx.as_ref(), arch)?, Vec::new()),
+            };
+            if recipe.assemble && artifact.format == Format::Ptx {
+                warnings.extend(assemble::add_resources(&mut artifact, arch)?);
+            }
+            if let Some(json) = &input.metadata {
+                artifact.hints = triton::hints(json.text.bytes()).map_err(|error| {
+                    let place = Place::line(&json.name, error.line() as u32);
+                    Diagnostic::error(format!("cannot read Triton's metadata: {error}")).at(place)
+                })?;
+            }
+            Ok((Arc::new(artifact), warnings))
+        })
+    }
+}
+
+/// With the sources as the user wrote them.
+fn request(
+    recipe: &Recipe,
+    input: &Input,
+    language: Language,
+    notes: &mut Notes,
+) -> (Request, Vec<SourceFile>) {
+    let (mut folders, mut options) = includes::split_options(&recipe.flags, &recipe.dir);
+    options.extend(recipe.defines.iter().map(|(name, value)| format!("-D{name}={value}")));
+    let mut includes = includes::gather(&input.file, &input.folder, &folders);
+    notes.watch.append(&mut includes.watch);
+    if includes.incomplete {
+        folders.insert(0, input.folder.join("."));
+    }
+    options.extend(folders.iter().map(|folder| format!("-I{}", PathBuf::from(".").join(folder).display())));
+    let mut instances: Vec<_> =
+        recipe.entries.iter().filter(|entry| select::is_template_instance(entry)).cloned().collect();
+    instances.sort();
+    instances.dedup();
+    let request = Request {
+        language,
+        source: includes.rewritten.remove(0),
+        headers: includes.rewritten,
+        options,
+        instances,
+        arch: recipe.gpu.arch.clone(),
+        incomplete: includes.incomplete,
+    };
+    (request, includes.originals)
+}
+
+fn compile(
+    request: Request,
+    sources: Vec<SourceFile>,
+    compiler: &mut dyn Compiler,
+) -> Result<(Artifact, Vec<Diagnostic>), Failure> {
+    let (name, instances) = (request.source.name.clone(), request.instances.clone());
+    let compiled = compiler.compile(request)?;
+    let ptx = compiled.ptx.map(|text| SourceFile { name: ptx_label(&name), text });
+    let artifact = match &ptx {
+        Some(ptx) if ptx.text.id() == compiled.image.id() => read::from_ptx(&ptx.name, ptx.text.bytes())?,
+        _ => read::from_cubin(&name, compiled.image, ptx.as_ref(), &compiled.log)?,
+    };
+    let instances = instances.into_iter().zip(compiled.symbols).collect();
+    Ok((Artifact { name, sources, instances, ..artifact }, compiled.warnings))
+}
+
+/// The latest successes, by key.
+struct Recent<T>(Mutex<VecDeque<(ContentId, T)>>);
+
+impl<T> Default for Recent<T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<T: Clone> Recent<T> {
+    fn get_or(
+        &self,
+        key: Option<ContentId>,
+        make: impl FnOnce() -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let Some(key) = key else { return make() };
+        let items = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, value)) = items().iter().find(|item| item.0 == key) {
+            return Ok(value.clone());
+        }
+        let value = make()?;
+        let mut items = items();
+        items.truncate(REMEMBERED - 1);
+        items.push_front((key, value.clone()));
+        Ok(value)
+    }
+}

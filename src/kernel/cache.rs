@@ -1,0 +1,91 @@
+//! Compiled images on disk, by the content of what they were made from. A cache that cannot be used is skipped.
+
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::compile::Compiled;
+use crate::blob::ContentId;
+use crate::diagnostic::Failure;
+
+const MAX_BYTES: u64 = 1 << 30;
+/// Changes whenever the same request would be served or stored differently.
+const LAYOUT: u32 = 1;
+
+/// `KLAB_CACHE`, or klab's folder in the user's cache. It may not exist yet.
+pub fn cache_dir() -> Option<PathBuf> {
+    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let users = || variable("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
+    variable("KLAB_CACHE").or_else(|| Some(users()?.join("klab")))
+}
+
+/// What `tool` made of `input` before, or else what `make` gives now.
+pub fn remembered(
+    tool: &Path,
+    input: &impl Serialize,
+    make: impl FnOnce() -> Result<Compiled, Failure>,
+) -> Result<Compiled, Failure> {
+    let Some(folder) = cache_dir().map(|cache| cache.join("compiled")) else { return make() };
+    let installed = fs::metadata(tool).ok().map(|file| (file.len(), file.modified().ok()));
+    let version = (env!("CARGO_PKG_VERSION"), LAYOUT);
+    let key = ContentId::of_value(&(version, tool.to_string_lossy(), format!("{installed:?}"), input));
+    let path = folder.join(key.to_string());
+    let stored = fs::read(&path).ok().and_then(|bytes| postcard::from_bytes::<Compiled>(&bytes).ok());
+    if let Some(compiled) =
+        stored.filter(|compiled| ContentId::of(compiled.image.bytes()) == compiled.image.id())
+    {
+        return Ok(compiled);
+    }
+    let compiled = make()?;
+    // One store in 256 pays for the tidying.
+    if store(&folder, &path, &compiled).is_some() && key.0[0] == 0 {
+        trim(&folder, MAX_BYTES);
+    }
+    Ok(compiled)
+}
+
+fn store(folder: &Path, path: &Path, compiled: &Compiled) -> Option<()> {
+    fs::create_dir_all(folder).ok()?;
+    let mut file = tempfile::NamedTempFile::new_in(folder).ok()?;
+    file.write_all(&postcard::to_allocvec(compiled).ok()?).ok()?;
+    file.persist(path).ok().map(drop)
+}
+
+/// Keeps the newest files that fit.
+fn trim(folder: &Path, most: u64) {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut files: Vec<_> =
+        entries.filter_map(|entry| Some((entry.metadata().ok()?, entry.path()))).collect();
+    files.sort_by_key(|(file, _)| std::cmp::Reverse(file.modified().ok()));
+    let mut kept = 0;
+    for (file, path) in files {
+        kept += file.len();
+        if kept > most {
+            let _ = fs::remove_file(path);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::{Duration, UNIX_EPOCH};
+
+    use super::*;
+
+    #[test]
+    fn trimming_drops_the_oldest() {
+        let folder = tempfile::tempdir().unwrap();
+        for (name, seconds) in [("new", 3), ("old", 1), ("middle", 2)] {
+            let mut file = fs::File::create(folder.path().join(name)).unwrap();
+            file.write_all(&[0; 10]).unwrap();
+            file.set_modified(UNIX_EPOCH + Duration::from_secs(seconds)).unwrap();
+        }
+        trim(folder.path(), 25);
+        assert_eq!(
+            ["new", "middle", "old"].map(|name| folder.path().join(name).exists()),
+            [true, true, false]
+        );
+    }
+}

@@ -1,0 +1,108 @@
+//! Runs a workspace's `build` command.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use super::log;
+use super::source::{Input, joined};
+use crate::diagnostic::{Diagnostic, Failure, Place, Status};
+use crate::gpu::Arch;
+use crate::shell;
+
+const OUT: &str = "${out}";
+const TIME_LIMIT: Duration = Duration::from_secs(3600);
+/// What a shell answers when it cannot find a program.
+const NOT_FOUND: i32 = 127;
+
+pub struct Build<'a> {
+    pub run: &'a str,
+    pub watch: &'a [String],
+    pub output: Option<&'a str>,
+    pub folder: &'a Path,
+}
+
+impl Build<'_> {
+    pub fn globs(&self) -> Vec<String> {
+        let folder = std::path::absolute(Path::new(".").join(self.folder)).unwrap_or_default();
+        let folder = PathBuf::from(glob::Pattern::escape(&folder.to_string_lossy()));
+        self.watch.iter().map(|pattern| joined(&folder, pattern).to_string_lossy().into_owned()).collect()
+    }
+
+    /// The files that match `watch`; without any, those that the command names.
+    pub fn inputs(&self) -> Result<Vec<PathBuf>, Diagnostic> {
+        let mut files = Vec::new();
+        for (written, pattern) in self.watch.iter().zip(self.globs()) {
+            let invalid = |error: glob::PatternError| {
+                Diagnostic::error(format!("`{written}` is no glob: {}", error.msg))
+            };
+            files.extend(glob::glob(&pattern).map_err(invalid)?.flatten());
+        }
+        if self.watch.is_empty() {
+            let words = self.run.split(|c: char| c.is_whitespace() || "'\";&|<>=".contains(c));
+            files.extend(words.filter(|word| !word.is_empty()).map(|word| joined(self.folder, word)));
+        }
+        // A build that watched its own output would never rest.
+        let output = self.output.and_then(|output| joined(self.folder, output).canonicalize().ok());
+        files.retain(|file| file.is_file() && file.canonicalize().ok() != output);
+        Ok(files)
+    }
+
+    pub fn make(&self, arch: &Arch, cancel: &AtomicBool, log: &mut String) -> Result<Input, Failure> {
+        let cannot =
+            |error| Failure::unavailable(Diagnostic::error(format!("cannot run the build command: {error}")));
+        let scratch = tempfile::Builder::new().prefix("klab-build-").tempdir().map_err(cannot)?;
+        let out = scratch.path().join("out").to_string_lossy().into_owned();
+        let mut command = shell::command(&self.run.replace(OUT, &out), self.folder);
+        let ended =
+            shell::run(command.env("KLAB_ARCH", arch.to_string()), TIME_LIMIT, cancel).map_err(cannot)?;
+        *log = ended.output;
+        match ended.status {
+            Some(status) if status.success() => {}
+            Some(status) => return Err(self.failure(status, log)),
+            None => {
+                return Err(
+                    Diagnostic::error("the build command was stopped; it may take an hour at most").into()
+                );
+            }
+        }
+        let written = self.output.unwrap_or(OUT);
+        let path = joined(self.folder, written.replace(OUT, &out));
+        if !path.exists() {
+            let error = Diagnostic::error(format!("the build command did not write {written}"));
+            return Err(error
+                .help("`kernel` names the file that the command writes; without it, that is ${out}")
+                .into());
+        }
+        let mut input = Input::read(&path, &mut Vec::new())?;
+        if written.contains(OUT) {
+            input.file.name = written.into();
+            input.folder = self.folder.into();
+            input
+                .metadata
+                .iter_mut()
+                .chain(&mut input.ptx)
+                .for_each(|file| file.name = file.name.replace(&out, OUT));
+        }
+        Ok(input)
+    }
+
+    fn failure(&self, status: ExitStatus, log: &str) -> Failure {
+        let mut errors = log::diagnostics(log, self.output.unwrap_or(OUT));
+        errors.retain(Diagnostic::is_error);
+        errors.extend(log::python_error(log));
+        for place in errors.iter_mut().filter_map(|error| error.place.as_mut()) {
+            let path = joined(self.folder, &place.file);
+            *place = Place { file: path.display().to_string(), ..place.clone() };
+        }
+        let mut summary = format!("the build command failed ({status})");
+        if errors.is_empty() {
+            let lines: Vec<_> = log.trim_end().lines().collect();
+            lines[lines.len().saturating_sub(12)..].iter().for_each(|line| summary.extend(["\n", line]));
+        }
+        errors.push(Diagnostic::error(summary));
+        let status = if status.code() == Some(NOT_FOUND) { Status::Unavailable } else { Status::Invalid };
+        Failure { status, diagnostics: errors }
+    }
+}

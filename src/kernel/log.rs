@@ -1,0 +1,149 @@
+//! Reads compilers' logs: located messages, and what ptxas says of spills.
+
+use crate::diagnostic::{Diagnostic, Place, Severity};
+
+const MAX_DIAGNOSTICS: usize = 50;
+
+/// Understands ptxas and the driver's JIT, whose lines belong to `ptx_label`, and nvcc, NVRTC, clang and gcc.
+pub fn diagnostics(log: &str, ptx_label: &str) -> Vec<Diagnostic> {
+    let lines: Vec<&str> = log.lines().collect();
+    let mut found: Vec<Diagnostic> = Vec::new();
+    for (index, line) in lines.iter().enumerate() {
+        let Some(mut diagnostic) = from_ptxas(line, ptx_label).or_else(|| from_compiler(line)) else {
+            continue;
+        };
+        // NVIDIA's front end gives a column only as a caret under the line, which it indents by two.
+        let caret = lines.get(index + 2).filter(|line| line.trim() == "^").and_then(|line| line.find('^'));
+        if let Some((place, caret)) = diagnostic.place.as_mut().filter(|place| place.column == 0).zip(caret) {
+            place.column = caret.saturating_sub(1) as u32;
+        }
+        if !found.contains(&diagnostic) {
+            found.push(diagnostic);
+        }
+        if found.len() == MAX_DIAGNOSTICS {
+            break;
+        }
+    }
+    found
+}
+
+/// A Python traceback's exception, at its last frame outside installed packages.
+pub fn python_error(log: &str) -> Option<Diagnostic> {
+    let mut last = None;
+    let mut frame = None;
+    for line in log.lines() {
+        if let Some((file, rest)) =
+            line.strip_prefix("  File \"").and_then(|rest| rest.split_once("\", line "))
+        {
+            let is_own =
+                !file.contains("-packages/") && !file.contains("/lib/python") && !file.starts_with('<');
+            let number = rest.split(',').next().and_then(|number| number.parse().ok()).filter(|_| is_own);
+            frame = Some(number.map(|number| Place::line(file, number)).or(frame.flatten()));
+        } else if let Some(place) = frame.take_if(|_| !line.starts_with(' ')) {
+            last = Some(Diagnostic { place, ..Diagnostic::error(line) });
+        } else if let Some(error) = last.as_mut().filter(|_| frame.is_none() && !line.trim().is_empty()) {
+            error.message.extend(["\n", line]);
+        }
+    }
+    last
+}
+
+/// The bytes of spill stores. `None` when the log does not say, as after a hit in the driver's cache.
+pub fn spill_bytes(log: &str, entry: &str) -> Option<u32> {
+    let is_heading =
+        |line: &str| line.split_once("Function properties for ").is_some_and(|s| s.1.trim() == entry);
+    let figures = log.lines().skip_while(|line| !is_heading(line)).nth(1)?;
+    figures.split(" bytes spill stores").next()?.rsplit(' ').next()?.parse().ok()
+}
+
+/// `ptxas k.ptx, line 8; error   : Unknown symbol` or `ptxas fatal   : Unresolved extern function`.
+fn from_ptxas(line: &str, ptx_label: &str) -> Option<Diagnostic> {
+    let (head, message) = line.strip_prefix("ptxas ")?.split_once(" : ")?;
+    let severity = match head.split_whitespace().last()? {
+        "error" | "fatal" => Severity::Error,
+        "warning" => Severity::Warning,
+        _ => return None,
+    };
+    if message.contains("aborted due to errors") {
+        return None;
+    }
+    let number = head.rsplit_once(", line ").and_then(|(_, rest)| rest.split(';').next()?.parse().ok());
+    Some(Diagnostic::new(severity, message.trim()).at(Place::line(ptx_label, number.unwrap_or(0))))
+}
+
+/// `k.cu(3): error: text`, `k.cu(3): warning #177-D: text`, `k.s:3:7: error: text` or `tool: error: text`.
+fn from_compiler(line: &str) -> Option<Diagnostic> {
+    let kinds = [
+        (": error", Severity::Error),
+        (": catastrophic error", Severity::Error),
+        (": fatal error", Severity::Error),
+        (": warning", Severity::Warning),
+    ];
+    let found = kinds.into_iter().filter_map(|(kind, severity)| Some((line.find(kind)?, kind, severity)));
+    let (at, kind, severity) = found.min().filter(|_| !line.starts_with(' '))?;
+    let (_, message) = line[at + kind.len()..].split_once(':')?;
+    Some(Diagnostic { place: place(&line[..at]), ..Diagnostic::new(severity, message.trim()) })
+}
+
+fn place(head: &str) -> Option<Place> {
+    if let Some((file, line)) = head.strip_suffix(')').and_then(|head| head.rsplit_once('(')) {
+        return Some(Place::line(file, line.parse().ok()?));
+    }
+    let (file, last) = split_number(head)?;
+    Some(match split_number(file) {
+        Some((file, line)) => Place { column: last, ..Place::line(file, line) },
+        None => Place::line(file, last),
+    })
+}
+
+fn split_number(text: &str) -> Option<(&str, u32)> {
+    let (before, number) = text.rsplit_once(':')?;
+    Some((before, number.parse().ok()?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_compilers_messages_get_their_place() {
+        let log = "ptxas application ptx input, line 8; error   : Unknown symbol '%f9'\n\
+                   ptxas fatal   : Ptx assembly aborted due to errors\n\
+                   ptxas info    : Used 4 registers\n\
+                   my (old)/k.cu(3): warning #177-D: variable \"u\" was never referenced\n  int u;\n      ^\n\
+                   k.s:12:5: error: invalid instruction\n\
+                   nvrtc: error: unrecognized option -Q found\n\
+                   1 error detected in the compilation of \"k.cu\".";
+        let found = diagnostics(log, "k.ptx").into_iter();
+        let found =
+            found.map(|d| (d.is_error(), d.place.map(|place| (place.to_string(), place.column)), d.message));
+        let at = |place: &str, column| Some((place.to_string(), column));
+        assert_eq!(
+            found.collect::<Vec<_>>(),
+            [
+                (true, at("k.ptx:8", 0), "Unknown symbol '%f9'".into()),
+                (false, at("my (old)/k.cu:3", 5), "variable \"u\" was never referenced".into()),
+                (true, at("k.s:12", 5), "invalid instruction".into()),
+                (true, None, "unrecognized option -Q found".to_string()),
+            ]
+        );
+    }
+
+    #[test]
+    fn a_traceback_points_at_the_users_own_file() {
+        let log = "Traceback (most recent call last):\n  File \"k.py\", line 9, in <module>\n    main()\n  \
+                   File \"/env/site-packages/a.py\", line 1, in f\n    g()\nValueError: no\nreally\n";
+        assert_eq!(
+            python_error(log),
+            Some(Diagnostic::error("ValueError: no\nreally").at(Place::line("k.py", 9)))
+        );
+    }
+
+    #[test]
+    fn spills_are_unknown_without_a_log() {
+        let log = "ptxas info    : Function properties for ab\n    0 bytes stack frame, 0 bytes spill stores\n\
+                   ptxas info    : Function properties for a\n\
+                   ptxas         .     8 bytes stack frame, 12 bytes spill stores, 8 bytes spill loads";
+        assert_eq!(["a", "ab", "b"].map(|entry| spill_bytes(log, entry)), [Some(12), Some(0), None]);
+    }
+}

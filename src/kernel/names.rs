@@ -1,0 +1,44 @@
+//! C++ names behind symbols.
+
+use cpp_demangle::{DemangleOptions, Symbol};
+
+/// As `heat::step<64>`; a symbol that is not mangled stands for itself.
+pub fn display(symbol: &str) -> String {
+    let options = DemangleOptions::new().no_params().no_return_type().hide_expression_literal_types();
+    demangle(symbol, &options).unwrap_or_else(|| symbol.into())
+}
+
+/// As `heat::step<64>(float const*, int)`.
+pub fn with_parameters(symbol: &str) -> Option<String> {
+    demangle(symbol, &DemangleOptions::new().no_return_type().hide_expression_literal_types())
+}
+
+/// As `float const*` and `int`.
+pub fn parameter_types(symbol: &str) -> Option<Vec<String>> {
+    let full = with_parameters(symbol)?;
+    let list = full.strip_prefix(&display(symbol))?.strip_prefix('(')?.strip_suffix(')')?;
+    Some(split_outside_brackets(list, ",").into_iter().map(|ty| ty.trim().into()).collect())
+}
+
+fn demangle(symbol: &str, options: &DemangleOptions) -> Option<String> {
+    // Without the prefix, a plain name such as `f` would be read as the type `float`.
+    symbol.starts_with("_Z").then_some(())?;
+    Symbol::new(symbol).ok()?.demangle_with_options(options).ok()
+}
+
+pub fn split_outside_brackets<'a>(text: &'a str, separator: &str) -> Vec<&'a str> {
+    let (mut parts, mut start, mut depth) = (Vec::new(), 0, 0);
+    for (at, c) in text.char_indices() {
+        match c {
+            '<' | '(' | '[' => depth += 1,
+            '>' | ')' | ']' => depth -= 1,
+            _ if depth == 0 && at >= start && text[at..].starts_with(separator) => {
+                parts.push(&text[start..at]);
+                start = at + separator.len();
+            }
+            _ => {}
+        }
+    }
+    parts.extend(Some(&text[start..]).filter(|last| !last.is_empty()));
+    parts
+}

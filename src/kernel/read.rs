@@ -1,0 +1,104 @@
+//! Turns PTX, a cubin or a fatbin into an artifact.
+
+use super::compile::ptx_label;
+use super::cubin::Cubin;
+use super::{Artifact, Format, SourceFile, fatbin, log, ptx, signature};
+use crate::blob::Blob;
+use crate::diagnostic::{Diagnostic, Failure, Place};
+use crate::gpu::{Arch, VendorResources};
+
+pub const ELF_MAGIC: &[u8] = b"\x7fELF";
+const EM_CUDA: u64 = 190;
+
+pub fn is_binary(file: &SourceFile) -> bool {
+    [ELF_MAGIC, &fatbin::MAGIC].iter().any(|magic| file.text.bytes().starts_with(magic))
+}
+
+pub fn from_binary(file: &SourceFile, ptx: Option<&SourceFile>, arch: &Arch) -> Result<Artifact, Failure> {
+    let bytes = file.text.bytes();
+    let read = if bytes.starts_with(&fatbin::MAGIC) {
+        from_fatbin(file, arch)
+    } else if fatbin::field(bytes, 18, 2).is_none_or(|machine| machine == EM_CUDA) {
+        from_cubin(&file.name, file.text.clone(), ptx, "")
+    } else {
+        let error = Diagnostic::error(format!("{} is a host program or library", file.name));
+        Err(error.help("`cuobjdump -xelf all FILE` extracts its cubins, and `-xptx all` its PTX").into())
+    };
+    read.map_err(|failure| failure.or_at(&Place::file(&file.name)))
+}
+
+pub fn from_ptx(name: &str, bytes: &[u8]) -> Result<Artifact, Failure> {
+    let text = ptx::clean(bytes);
+    let module = ptx::parse(name, &text).map_err(|error| *error)?;
+    let errors = ptx::check(&module);
+    if !errors.is_empty() {
+        return Err(errors.into());
+    }
+    let file = SourceFile::new(name, text.as_bytes());
+    let target = module.targets.iter().find(|target| Arch::parse(target).is_some());
+    Ok(Artifact {
+        target: target.map(|target| target.replace("compute_", "sm_")),
+        ptx_version: Some(module.version),
+        entries: signature::entries(&module),
+        globals: signature::globals(&module),
+        ptx: Some(file.clone()),
+        ..Artifact::new(name, Format::Ptx, file.text)
+    })
+}
+
+/// The PTX that it was assembled from adds the types, and the assembler's log the spills.
+pub fn from_cubin(name: &str, image: Blob, ptx: Option<&SourceFile>, log: &str) -> Result<Artifact, Failure> {
+    let cubin = Cubin::parse(image.bytes())?;
+    let mut artifact = Artifact::new(name, Format::Cubin, image.clone());
+    (artifact.entries, artifact.globals) = (cubin.entries(), cubin.globals());
+    if let Some(typed) = ptx.and_then(|ptx| from_ptx(&ptx.name, ptx.text.bytes()).ok()) {
+        let layout = |entry: &super::Entry| entry.params.iter().map(|param| param.size).collect::<Vec<_>>();
+        let position = |name: &str| typed.entries.iter().position(|entry| entry.name == name);
+        artifact.entries.sort_by_cached_key(|entry| position(&entry.name));
+        for entry in &mut artifact.entries {
+            let same = position(&entry.name).map(|index| &typed.entries[index]);
+            if let Some(same) = same.filter(|same| layout(same) == layout(entry)) {
+                // The assembler has the last word on offsets: it aligns within its constant bank.
+                for (param, typed) in entry.params.iter_mut().zip(&same.params) {
+                    *param = super::Param { offset: param.offset, ..typed.clone() };
+                }
+                entry.place.clone_from(&same.place);
+            }
+        }
+        for global in &mut artifact.globals {
+            if let Some(typed) = typed.globals.iter().find(|typed| typed.name == global.name) {
+                global.value = typed.value;
+            }
+        }
+        (artifact.ptx, artifact.ptx_version) = (typed.ptx, typed.ptx_version);
+    }
+    note_spills(&mut artifact, log);
+    Ok(Artifact { target: Some(cubin.target), ..artifact })
+}
+
+pub fn note_spills(artifact: &mut Artifact, log: &str) {
+    for entry in &mut artifact.entries {
+        if let VendorResources::Nvidia { spill_bytes, .. } = &mut entry.resources.vendor {
+            // With no local memory there is nowhere to spill to.
+            *spill_bytes = log::spill_bytes(log, &entry.name).or((entry.resources.local == 0).then_some(0));
+        }
+    }
+}
+
+/// With no member for this GPU it is the last one, so that it can still be inspected.
+fn from_fatbin(file: &SourceFile, arch: &Arch) -> Result<Artifact, Failure> {
+    let members = fatbin::members(file.text.bytes())?;
+    let best_ptx = fatbin::best(&members, true, arch);
+    let chosen = fatbin::best(&members, false, arch).or(best_ptx).or(members.last()).ok_or_else(|| {
+        Diagnostic::error(format!("{} holds no cubin and no PTX", file.name)).help("build it without `-dlto`")
+    })?;
+    let label = ptx_label(&file.name);
+    let artifact = if chosen.is_ptx {
+        from_ptx(&label, &chosen.unpack()?)?
+    } else {
+        let ptx = best_ptx.map(fatbin::Member::unpack).transpose()?.map(|text| SourceFile::new(&label, text));
+        from_cubin(&file.name, Blob::new(chosen.unpack()?), ptx.as_ref(), "")?
+    };
+    let members = members.into_iter().map(|member| member.target).collect();
+    Ok(Artifact { name: file.name.clone(), members, ..artifact })
+}

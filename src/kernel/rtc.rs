@@ -1,0 +1,174 @@
+//! The C interface that NVRTC and hiprtc share, loaded at run time.
+
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::path::Path;
+use std::ptr;
+
+use libloading::Library;
+
+use super::SourceFile;
+use crate::diagnostic::{Diagnostic, Failure};
+
+type Handle = *mut c_void;
+type Text = *const c_char;
+
+pub struct Rtc {
+    library: Library,
+    /// What every function's name starts with.
+    prefix: &'static str,
+}
+
+pub struct Program<'a> {
+    rtc: &'a Rtc,
+    handle: Handle,
+}
+
+impl Rtc {
+    pub fn load(path: &Path, prefix: &'static str) -> Result<Self, libloading::Error> {
+        // SAFETY: a vendor's compiler library, whose initialisers ask nothing of the caller.
+        Ok(Self { library: unsafe { Library::new(path) }?, prefix })
+    }
+
+    /// # Safety
+    /// `F` is the function's type in nvrtc.h and hiprtc.h.
+    unsafe fn function<F: Copy>(&self, name: &str) -> Result<F, Failure> {
+        let name = format!("{}{name}", self.prefix);
+        // SAFETY: the caller vouches for the type, and each use ends while `self` holds the library.
+        unsafe { self.library.get::<F>(name.as_str()) }.map(|function| *function).map_err(|_| {
+            Failure::unavailable(Diagnostic::error(format!(
+                "the compiler library is too old: it has no {name}"
+            )))
+        })
+    }
+
+    fn succeeded(&self, call: &str, code: c_int) -> Result<(), Failure> {
+        let failed = || Diagnostic::error(format!("{}{call} failed with error {code}", self.prefix));
+        if code == 0 { Ok(()) } else { Err(Failure::unavailable(failed())) }
+    }
+
+    pub fn version(&self) -> Result<(i32, i32), Failure> {
+        let (mut major, mut minor) = (0, 0);
+        // SAFETY: it writes one int through each pointer.
+        let code = unsafe {
+            self.function::<unsafe extern "C" fn(*mut c_int, *mut c_int) -> c_int>("Version")?(
+                &mut major, &mut minor,
+            )
+        };
+        self.succeeded("Version", code).map(|()| (major, minor))
+    }
+
+    /// Compute capabilities, rising. NVRTC only.
+    pub fn architectures(&self) -> Result<Vec<u32>, Failure> {
+        type Query = unsafe extern "C" fn(*mut u32) -> c_int;
+        let mut count = 0;
+        // SAFETY: it writes one int.
+        self.succeeded("GetNumSupportedArchs", unsafe {
+            self.function::<Query>("GetNumSupportedArchs")?(&mut count)
+        })?;
+        let mut all = vec![0; count as usize];
+        // SAFETY: it writes as many ints as it has just announced.
+        let code = unsafe { self.function::<Query>("GetSupportedArchs")?(all.as_mut_ptr()) };
+        self.succeeded("GetSupportedArchs", code).map(|()| all)
+    }
+
+    pub fn program(&self, source: &SourceFile, headers: &[&SourceFile]) -> Result<Program<'_>, Failure> {
+        type Create = unsafe extern "C" fn(*mut Handle, Text, Text, c_int, *const Text, *const Text) -> c_int;
+        let (text, name) = (c_string(source.text.bytes()), c_string(&source.name));
+        let texts: Vec<_> = headers.iter().map(|header| c_string(header.text.bytes())).collect();
+        let names: Vec<_> = headers.iter().map(|header| c_string(&header.name)).collect();
+        let (texts, names) = (pointers(&texts), pointers(&names));
+        let mut handle = ptr::null_mut();
+        // SAFETY: all the strings outlive the call, which copies them, and both lists have `headers.len()` items.
+        let code = unsafe {
+            let create = self.function::<Create>("CreateProgram")?;
+            create(
+                &mut handle,
+                text.as_ptr(),
+                name.as_ptr(),
+                headers.len() as c_int,
+                texts.as_ptr(),
+                names.as_ptr(),
+            )
+        };
+        self.succeeded("CreateProgram", code).map(|()| Program { rtc: self, handle })
+    }
+}
+
+impl Program<'_> {
+    /// Whether it compiled; the log says why not.
+    pub fn compile(&self, instances: &[String], options: &[String]) -> Result<bool, Failure> {
+        type Add = unsafe extern "C" fn(Handle, Text) -> c_int;
+        type Compile = unsafe extern "C" fn(Handle, c_int, *const Text) -> c_int;
+        for instance in instances.iter().map(c_string) {
+            // SAFETY: the handle is live, and the string is copied.
+            let code =
+                unsafe { self.rtc.function::<Add>("AddNameExpression")?(self.handle, instance.as_ptr()) };
+            self.rtc.succeeded("AddNameExpression", code)?;
+        }
+        let options: Vec<_> = options.iter().map(c_string).collect();
+        let list = pointers(&options);
+        // SAFETY: the handle is live, and the list has that many strings, which outlive the call.
+        Ok(unsafe {
+            self.rtc.function::<Compile>("CompileProgram")?(self.handle, list.len() as c_int, list.as_ptr())
+        } == 0)
+    }
+
+    /// `kind` is `CUBIN` or `Code`. Empty where there is none.
+    pub fn bytes(&self, kind: &str) -> Result<Vec<u8>, Failure> {
+        type Size = unsafe extern "C" fn(Handle, *mut usize) -> c_int;
+        type Get = unsafe extern "C" fn(Handle, *mut u8) -> c_int;
+        let mut size = 0;
+        // SAFETY: the handle is live, and it writes one size_t.
+        if unsafe { self.rtc.function::<Size>(&format!("Get{kind}Size"))?(self.handle, &mut size) } != 0
+            || size == 0
+        {
+            return Ok(Vec::new());
+        }
+        let mut bytes = vec![0; size + 1];
+        // SAFETY: the buffer has the size just announced, and room for a NUL that it may leave out.
+        let code =
+            unsafe { self.rtc.function::<Get>(&format!("Get{kind}"))?(self.handle, bytes.as_mut_ptr()) };
+        bytes.truncate(size);
+        self.rtc.succeeded(kind, code).map(|()| bytes)
+    }
+
+    /// `kind` is `ProgramLog` or `PTX`.
+    pub fn text(&self, kind: &str) -> Result<String, Failure> {
+        Ok(String::from_utf8_lossy(&self.bytes(kind)?).replace('\0', ""))
+    }
+
+    /// Of an instance that `compile` was given.
+    pub fn symbol(&self, instance: &str) -> Result<String, Failure> {
+        type Lower = unsafe extern "C" fn(Handle, Text, *mut Text) -> c_int;
+        let (instance, mut symbol) = (c_string(instance), ptr::null());
+        // SAFETY: the handle is live, and it writes one pointer.
+        let code = unsafe {
+            self.rtc.function::<Lower>("GetLoweredName")?(self.handle, instance.as_ptr(), &mut symbol)
+        };
+        self.rtc.succeeded("GetLoweredName", code)?;
+        // SAFETY: on success it points to a string that lives as long as the program.
+        Ok(unsafe { CStr::from_ptr(symbol) }.to_string_lossy().into_owned())
+    }
+}
+
+impl Drop for Program<'_> {
+    fn drop(&mut self) {
+        // SAFETY: the handle is live and never used again.
+        unsafe {
+            if let Ok(destroy) =
+                self.rtc.function::<unsafe extern "C" fn(*mut Handle) -> c_int>("DestroyProgram")
+            {
+                destroy(&mut self.handle);
+            }
+        }
+    }
+}
+
+fn c_string(text: impl AsRef<[u8]>) -> CString {
+    CString::new(text.as_ref().iter().copied().filter(|&byte| byte != 0).collect::<Vec<_>>())
+        .unwrap_or_default()
+}
+
+fn pointers(strings: &[CString]) -> Vec<Text> {
+    strings.iter().map(|string| string.as_ptr()).collect()
+}

@@ -1,0 +1,171 @@
+//! Finds the entry or variable that a name means.
+
+use super::names::{self, split_outside_brackets};
+use super::{Artifact, Entry, Global};
+use crate::diagnostic::{Diagnostic, nearest};
+
+const MAX_LISTED: usize = 12;
+const MAX_NAME_CHARS: usize = 100;
+
+impl Artifact {
+    /// By symbol, C++ name, unique base name or glob; with no name, the only one.
+    pub fn entry(&self, wanted: Option<&str>) -> Result<&Entry, Diagnostic> {
+        if self.entries.is_empty() {
+            return Err(Diagnostic::error(format!("{} has no kernel entry", self.name)).help(
+                "a kernel is a `__global__` function or a PTX `.entry`; \
+                 a template needs its arguments, as in `entry: gemm<128>`",
+            ));
+        }
+        let candidates: Vec<_> = self.entries.iter().map(|e| (e.name.as_str(), e.display.as_str())).collect();
+        let Some(wanted) = wanted else {
+            return match &self.entries[..] {
+                [only] => Ok(only),
+                entries => Err(Diagnostic::error(format!("{} has {} entries", self.name, entries.len()))
+                    .help(format!("choose one with `entry`: {}", listed(&candidates)))),
+            };
+        };
+        let instance = self.instances.iter().find(|(written, _)| written == wanted);
+        let wanted = instance.map_or(wanted, |(_, symbol)| symbol);
+        Ok(&self.entries[choose("entry", &self.name, wanted, &candidates)?])
+    }
+
+    pub fn global(&self, wanted: &str) -> Result<&Global, Diagnostic> {
+        let candidates: Vec<_> = self.globals.iter().map(|g| (g.name.as_str(), g.display.as_str())).collect();
+        Ok(&self.globals[choose("variable", &self.name, wanted, &candidates)?])
+    }
+
+    /// The shortest usual spelling that `entry` resolves to this entry.
+    pub fn entry_spelling<'a>(&self, entry: &'a Entry) -> &'a str {
+        let resolves = self.entry(Some(&entry.display)).is_ok_and(|found| found.name == entry.name);
+        if resolves { &entry.display } else { &entry.name }
+    }
+}
+
+/// Whether a compiler has to be asked for this entry: `gemm<float*, 8>`, but not the glob `gemm<*, 8>`.
+pub fn is_template_instance(wanted: &str) -> bool {
+    let tight = tight(wanted);
+    let is_glob = tight.contains('?') || ["<*", ",*"].iter().any(|star| tight.contains(star));
+    tight.ends_with('>') && tight.split_once('<').is_some_and(|(name, _)| !name.contains('*')) && !is_glob
+}
+
+/// `candidates` are symbols with their C++ names. The strictest way of matching that finds any decides.
+fn choose(noun: &str, file: &str, wanted: &str, candidates: &[(&str, &str)]) -> Result<usize, Diagnostic> {
+    let key = tight(wanted);
+    let glob = glob::Pattern::new(&key).ok().filter(|_| key.contains(['*', '?']));
+    let ways: [&dyn Fn(&str, &str) -> bool; 5] = [
+        &|symbol, _| symbol == wanted,
+        &|_, display| tight(display) == key,
+        &|symbol, _| {
+            key.ends_with(')') && names::with_parameters(symbol).is_some_and(|all| tight(&all) == key)
+        },
+        &|_, display| short_forms(&tight(display)).contains(&key),
+        &|symbol, display| {
+            let mut forms = short_forms(&tight(display)).into_iter().chain([symbol.into()]);
+            glob.as_ref().is_some_and(|glob| forms.any(|form| glob.matches(&form)))
+        },
+    ];
+    for matches in ways {
+        let found: Vec<usize> =
+            (0..candidates.len()).filter(|&i| matches(candidates[i].0, candidates[i].1)).collect();
+        match found[..] {
+            [] => {}
+            [only] => return Ok(only),
+            _ => {
+                let found: Vec<_> = found.iter().map(|&i| candidates[i]).collect();
+                return Err(Diagnostic::error(format!("the {noun} `{wanted}` is ambiguous in {file}"))
+                    .help(format!("choose one of {}", listed(&found))));
+            }
+        }
+    }
+    let forms: Vec<String> = candidates.iter().flat_map(|(_, display)| short_forms(display)).collect();
+    let help = match nearest(wanted, forms.iter().map(String::as_str)) {
+        _ if candidates.is_empty() => "it has none".into(),
+        Some(near) if candidates.len() == 1 => format!("did you mean `{near}`?"),
+        Some(near) => format!("did you mean `{near}`? It has {}", listed(candidates)),
+        None => format!("it has {}", listed(candidates)),
+    };
+    Err(Diagnostic::error(format!("{file} has no {noun} `{wanted}`")).help(help))
+}
+
+/// Without the spaces and the literal suffixes in which people and demanglers differ.
+fn tight(name: &str) -> String {
+    let mut tight = String::with_capacity(name.len());
+    for word in name.split_inclusive(|c: char| !c.is_alphanumeric() && c != '_') {
+        let end = word.trim_end_matches(|c: char| !c.is_alphanumeric() && c != '_').len();
+        let (word, punctuation) = word.split_at(end);
+        let is_number = word.starts_with(|c: char| c.is_ascii_digit());
+        tight.push_str(match word {
+            _ if is_number => word.trim_end_matches(['u', 'U', 'l', 'L']),
+            "__half" => "half",
+            _ => word,
+        });
+        tight.push_str(punctuation.trim());
+    }
+    tight
+}
+
+/// For `a::b<1>`: itself, `a::b`, `b<1>` and `b`.
+fn short_forms(display: &str) -> Vec<String> {
+    let parts = split_outside_brackets(display, "::");
+    let bare: Vec<_> = parts.iter().map(|part| part.split('<').next().unwrap_or(part)).collect();
+    (0..parts.len()).flat_map(|first| [parts[first..].join("::"), bare[first..].join("::")]).collect()
+}
+
+fn listed(candidates: &[(&str, &str)]) -> String {
+    let spelling = |&(symbol, display): &(&str, &str)| {
+        let overloaded = candidates.iter().filter(|other| other.1 == display).count() > 1;
+        let name = names::with_parameters(symbol).filter(|_| overloaded).unwrap_or_else(|| display.into());
+        let cut = if name.chars().count() > MAX_NAME_CHARS { "…" } else { "" };
+        format!("`{name:.MAX_NAME_CHARS$}{cut}`")
+    };
+    let mut list: Vec<String> = candidates.iter().take(MAX_LISTED).map(spelling).collect();
+    if candidates.len() > MAX_LISTED {
+        list.push(format!("and {} more (`klab inspect` lists them)", candidates.len() - MAX_LISTED));
+    }
+    list.join(", ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_entry_is_found_by_any_of_its_names() {
+        let symbols = [
+            "scale",
+            "_Z4fillILi1EEvPf",
+            "_Z4fillILi2EEvPf",
+            "_ZN4heat4stepI6__halfLj64ELb1EEEvPT_",
+            "_Z3addPf",
+            "_Z3addPi",
+        ];
+        let displays = symbols.map(names::display);
+        let candidates: Vec<_> = symbols.into_iter().zip(displays.iter().map(String::as_str)).collect();
+        for (wanted, expected) in [
+            ("scale", Ok(0)),
+            ("_Z4fillILi2EEvPf", Ok(2)),
+            ("fill< 1 >", Ok(1)),
+            ("heat::step<half, 64, true>", Ok(3)),
+            ("heat::step", Ok(3)),
+            ("step", Ok(3)),
+            ("st*", Ok(3)),
+            ("add(int *)", Ok(5)),
+            ("fill", Err("`fill<1>`, `fill<2>`")),
+            ("add", Err("`add(float*)`, `add(int*)`")),
+            ("scael", Err("did you mean `scale`?")),
+            ("setp", Err("did you mean `step`?")),
+        ] {
+            match (choose("entry", "k.ptx", wanted, &candidates), expected) {
+                (Ok(found), Ok(expected)) => assert_eq!(found, expected, "{wanted}"),
+                (Err(error), Err(help)) => assert!(error.help.as_ref().unwrap().contains(help), "{error:?}"),
+                (found, _) => panic!("{wanted}: {found:?}"),
+            }
+        }
+    }
+
+    #[test]
+    fn a_pointer_argument_is_no_glob() {
+        let wanted = ["gemm<float*, 8>", "a::b<1>", "gemm<*, 8>", "gemm<8, *>", "*<8>", "gemm"];
+        assert_eq!(wanted.map(is_template_instance), [true, true, false, false, false, false]);
+    }
+}

@@ -1,0 +1,156 @@
+//! What a PTX module declares: its entries, with their parameters and bounds, and its variables.
+
+use std::collections::{HashMap, HashSet};
+
+use super::ptx::{Function, Linkage, Module, Operand, Space, Variable};
+use super::{Bounds, Entry, Global, Param, ParamType, names};
+use crate::gpu::{Dim3, Resources};
+use crate::tensor::{DType, Number};
+
+pub fn entries(module: &Module) -> Vec<Entry> {
+    let index = Index::new(module);
+    module
+        .entries()
+        .map(|function| Entry {
+            name: function.name.into(),
+            display: names::display(function.name),
+            params: params(function),
+            bounds: bounds(function),
+            resources: Resources::nvidia(None, index.static_shared(function)),
+            place: Some(module.place(function.position)),
+        })
+        .collect()
+}
+
+pub fn globals(module: &Module) -> Vec<Global> {
+    let declared = |variable: &&Variable| {
+        matches!(variable.space, Space::Global | Space::Const)
+            && variable.linkage != Linkage::Extern
+            && !is_compiler_made(variable.name)
+    };
+    let global = |variable: &Variable| Global {
+        name: variable.name.into(),
+        display: names::display(variable.name),
+        size: variable.size(),
+        constant: variable.space == Space::Const,
+        value: value(variable),
+    };
+    module.variables.iter().filter(declared).map(global).collect()
+}
+
+/// String literals and lookup tables, which no user named.
+pub fn is_compiler_made(symbol: &str) -> bool {
+    ["$", "_$_", "__unnamed_", "__cudart_", "__nv_", "__const_$", ".nv."]
+        .iter()
+        .any(|p| symbol.starts_with(p))
+}
+
+fn params(function: &Function) -> Vec<Param> {
+    let mut end = 0u64;
+    let param = |variable: &Variable| {
+        let offset = end.next_multiple_of(variable.alignment());
+        end = narrow(offset.saturating_add(variable.size())).into();
+        Param {
+            name: variable.name.into(),
+            offset: narrow(offset),
+            size: narrow(variable.size()),
+            align: narrow(variable.alignment()),
+            ty: param_type(variable),
+            read_only_cached: false,
+        }
+    };
+    function.params.iter().map(param).collect()
+}
+
+fn param_type(variable: &Variable) -> ParamType {
+    match (variable.ty, variable.pointer) {
+        _ if !variable.dims.is_empty() || variable.vector > 1 => ParamType::Bytes,
+        (_, Some(align)) => ParamType::Pointer { align },
+        ("f64", _) => ParamType::Float(DType::F64),
+        ("f32", _) => ParamType::Float(DType::F32),
+        ("f16", _) => ParamType::Float(DType::F16),
+        ("bf16", _) => ParamType::Float(DType::Bf16),
+        (ty, _) if ty.starts_with(['u', 's']) => ParamType::Integer,
+        _ => ParamType::Bits,
+    }
+}
+
+fn bounds(function: &Function) -> Bounds {
+    let dims = |name| {
+        let numbers = function.directive(name)?;
+        Some(Dim3([0, 1, 2].map(|axis| numbers.get(axis).map_or(1, |&number| narrow(number)))))
+    };
+    Bounds {
+        required_block: dims("reqntid"),
+        max_threads: dims("maxntid").map(|dims| narrow(dims.count())),
+        required_cluster: dims("reqnctapercluster"),
+        explicit_cluster: function.directive("explicitcluster").is_some(),
+        max_cluster_blocks: dims("maxclusterrank").map(|dims| dims.0[0]),
+    }
+}
+
+fn value(variable: &Variable) -> Option<Number> {
+    if !variable.dims.is_empty() || variable.vector > 1 {
+        return None;
+    }
+    let unused_bits = 64u64.checked_sub(8 * variable.scalar_bytes())?;
+    match variable.init {
+        None => Some(Number::Int(0)),
+        // Compilers declare signed variables as `.u32` too, and then write a negative value.
+        Some(Operand::Int(value)) if variable.ty.starts_with('s') => {
+            Some(Number::Int((value << unused_bits >> unused_bits).into()))
+        }
+        Some(Operand::Int(value)) => Some(Number::Int(value.into())),
+        Some(Operand::F32(bits)) => Some(Number::Float(f32::from_bits(bits).into())),
+        Some(Operand::F64(value)) => Some(Number::Float(value)),
+        Some(_) => None,
+    }
+}
+
+fn narrow(number: u64) -> u32 {
+    number.try_into().unwrap_or(u32::MAX)
+}
+
+/// A module's functions and shared variables, by name.
+struct Index<'m, 'a> {
+    callees: HashMap<&'a str, &'m Function<'a>>,
+    shared: HashMap<&'a str, &'m Variable<'a>>,
+}
+
+impl<'m, 'a> Index<'m, 'a> {
+    fn new(module: &'m Module<'a>) -> Self {
+        let callees =
+            module.functions.iter().filter(|function| !function.is_entry && function.body.is_some());
+        let shared = module.variables.iter().filter(|variable| is_static_shared(variable));
+        Self {
+            callees: callees.map(|function| (function.name, function)).collect(),
+            shared: shared.map(|variable| (variable.name, variable)).collect(),
+        }
+    }
+
+    /// Of the entry, of the functions it reaches, and of the module's variables that they name.
+    fn static_shared(&self, entry: &'m Function<'a>) -> u32 {
+        let (mut variables, mut pending, mut seen) = (Vec::new(), vec![entry], HashSet::new());
+        while let Some(function) = pending.pop() {
+            variables.extend(function.variables().filter(|variable| is_static_shared(variable)));
+            let may_name = |opcode: &str| !self.shared.is_empty() || opcode == "call";
+            for instruction in function.instructions().filter(|instruction| may_name(instruction.opcode())) {
+                for operand in &instruction.operands {
+                    operand.names(&mut |name| match (self.callees.get(name), self.shared.get(name)) {
+                        (Some(callee), _) if seen.insert(name) => pending.push(callee),
+                        (_, Some(variable)) if seen.insert(name) => variables.push(variable),
+                        _ => {}
+                    });
+                }
+            }
+        }
+        variables.sort_by_key(|variable| std::cmp::Reverse(variable.alignment()));
+        variables.iter().fold(0, |end, variable| {
+            narrow(u64::from(end).next_multiple_of(variable.alignment()).saturating_add(variable.size()))
+        })
+    }
+}
+
+fn is_static_shared(variable: &Variable) -> bool {
+    variable.space == Space::Shared && variable.linkage != Linkage::Extern
+}

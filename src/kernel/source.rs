@@ -1,0 +1,155 @@
+//! Where a kernel comes from, what language it is in, and reading its files.
+
+use std::path::{Component, Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::SourceFile;
+use crate::diagnostic::{Diagnostic, Place};
+use crate::gpu::Arch;
+use crate::text;
+
+pub const MAX_FILE_BYTES: u64 = 512 << 20;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Source {
+    File(PathBuf),
+    /// `place` is that of the text's first character.
+    Inline {
+        language: Language,
+        text: String,
+        place: Place,
+    },
+    /// A shell command that writes `output`, by default `${out}`.
+    Command {
+        run: String,
+        watch: Vec<String>,
+        output: Option<String>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Language {
+    Ptx,
+    Cuda,
+    Amdgpu,
+    Hip,
+}
+
+/// A kernel file, with what Triton may have left beside it.
+#[derive(Clone)]
+pub struct Input {
+    pub file: SourceFile,
+    /// Where its quoted includes are looked for.
+    pub folder: PathBuf,
+    /// `None` leaves it to the name and the content.
+    pub language: Option<Language>,
+    pub metadata: Option<SourceFile>,
+    pub ptx: Option<SourceFile>,
+}
+
+impl Input {
+    /// `watch` gains every file that was read or looked for in vain.
+    pub fn read(path: &Path, watch: &mut Vec<PathBuf>) -> Result<Self, Diagnostic> {
+        watch.push(path.into());
+        let file = read_file(path)?;
+        let mut beside = |extension| {
+            let path =
+                Some(path.with_extension(extension)).filter(|other| other != path && other.is_file())?;
+            let file = read_file(&path).ok();
+            watch.push(path);
+            file
+        };
+        let metadata = beside("json");
+        let ptx = metadata.as_ref().and_then(|_| beside("ptx"));
+        Ok(Self { file, folder: path.parent().unwrap_or(path).into(), language: None, metadata, ptx })
+    }
+
+    /// Blank lines in front make every compiler count lines as the workspace does.
+    pub fn inline(language: Language, text: &str, place: &Place, folder: &Path) -> Self {
+        let text = "\n".repeat(place.line.saturating_sub(1) as usize) + text;
+        let file = SourceFile::new(&place.file, text);
+        Self { file, folder: folder.into(), language: Some(language), metadata: None, ptx: None }
+    }
+
+    /// Of a file that is no known binary.
+    pub fn language(&self, arch: &Arch) -> Result<Language, Diagnostic> {
+        let cpp = if arch.is_amd() { Language::Hip } else { Language::Cuda };
+        let name = &self.file.name;
+        let refused = |what: &str, help: &str| {
+            Err(Diagnostic::error(format!("{name} {what}")).help(help).at(Place::file(name)))
+        };
+        let extension =
+            Path::new(name).extension().map(|extension| extension.to_string_lossy().to_lowercase());
+        let bytes = self.file.text.bytes();
+        match (self.language, extension.as_deref()) {
+            (Some(language), _) => return Ok(language),
+            _ if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") => {
+                return refused("is saved as UTF-16", "save it as UTF-8");
+            }
+            (_, Some("ptx")) => return Ok(Language::Ptx),
+            (_, Some("hip")) => return Ok(Language::Hip),
+            (_, Some("cu" | "cuh" | "cpp" | "cc" | "cxx" | "h" | "hpp")) => return Ok(cpp),
+            (_, Some("py" | "jl" | "rs")) => {
+                let help = "give the PTX that it compiles to, or a `build` command that writes it: \
+                            `klab new --example triton` shows one";
+                return refused("needs a compiler of its own", help);
+            }
+            _ => {}
+        }
+        let text = self.file.text();
+        let marks = [
+            (".amdhsa_", Language::Amdgpu),
+            (".amdgcn_", Language::Amdgpu),
+            (".version", Language::Ptx),
+            ("__global__", cpp),
+        ];
+        match marks.into_iter().find(|(mark, _)| text.contains(mark)) {
+            Some((_, language)) => Ok(language),
+            None if bytes.is_empty() => refused("is empty", "build or save it again"),
+            None => refused(
+                "is no kernel file",
+                "klab reads PTX, cubins, fatbins and CUDA C++; AMDGPU assembly, code objects and HIP",
+            ),
+        }
+    }
+}
+
+pub fn read_file(path: &Path) -> Result<SourceFile, Diagnostic> {
+    let name = path.display().to_string();
+    let failed = |why: String| Diagnostic::error(format!("cannot read {name}: {why}"));
+    match std::fs::metadata(path) {
+        Ok(file) if !file.is_file() => return Err(failed("it is not a file".into())),
+        Ok(file) if file.len() > MAX_FILE_BYTES => {
+            let sizes = (text::bytes(file.len()), text::bytes(MAX_FILE_BYTES));
+            return Err(failed(format!("it is {}, and the limit is {}", sizes.0, sizes.1)));
+        }
+        _ => {}
+    }
+    let bytes = std::fs::read(path).map_err(|error| {
+        let help = similar_file(path).map(|similar| format!("did you mean {similar}?"));
+        Diagnostic { help, ..failed(error.to_string()) }
+    })?;
+    Ok(SourceFile::new(name, bytes))
+}
+
+fn similar_file(path: &Path) -> Option<String> {
+    let entries = std::fs::read_dir(Path::new(".").join(path.parent()?)).ok()?.flatten();
+    let names: Vec<String> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+    let wanted = path.file_name()?.to_str()?;
+    crate::diagnostic::nearest(wanted, names.iter().map(String::as_str).filter(|name| *name != wanted))
+        .map(String::from)
+}
+
+/// `folder/path` without `.` and, where no link is in the way, without `..`: one file then has one name.
+pub fn joined(folder: &Path, path: impl AsRef<Path>) -> PathBuf {
+    let mut tidy = PathBuf::new();
+    for component in folder.join(path).components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir if tidy.file_name().is_some() && !tidy.is_symlink() => drop(tidy.pop()),
+            _ => tidy.push(component),
+        }
+    }
+    tidy
+}

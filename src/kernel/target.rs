@@ -1,0 +1,65 @@
+//! Which GPUs can run code that was built for a target.
+
+use super::{Artifact, Format};
+use crate::diagnostic::Diagnostic;
+use crate::gpu::{Arch, Gpu};
+
+/// PTX runs on later GPUs too, and a cubin on later ones of the same generation.
+/// `sm_100f` keeps even PTX within its generation, and `sm_90a` runs nowhere else.
+pub fn suits(target: &str, is_ptx: bool, gpu: &Arch) -> bool {
+    match (Arch::parse(target), gpu) {
+        (Some(Arch::Nvidia(built)), &Arch::Nvidia(gpu)) => match target.chars().last() {
+            Some('a') => built == gpu,
+            suffix if is_ptx && suffix != Some('f') => built <= gpu,
+            _ => built <= gpu && built / 10 == gpu / 10,
+        },
+        (built, gpu) => built.as_ref() == Some(gpu),
+    }
+}
+
+impl Artifact {
+    pub fn runs_on(&self, gpu: &Gpu) -> Result<(), Diagnostic> {
+        let is_ptx = self.format == Format::Ptx;
+        let Some(target) = self.target.as_deref().filter(|target| !suits(target, is_ptx, &gpu.arch)) else {
+            return Ok(());
+        };
+        let built_for = if self.members.is_empty() { target.into() } else { self.members.join(", ") };
+        let message = format!("{} is built for {built_for}, and the {} is {}", self.name, gpu.name, gpu.arch);
+        let model =
+            self.suitable_gpu().map(|gpu| format!(", or model its own GPU with `--gpu {}`", gpu.arch));
+        Err(Diagnostic::error(message).help(format!(
+            "build it for {}{}",
+            gpu.arch,
+            model.unwrap_or_default()
+        )))
+    }
+
+    /// The oldest GPU in the table that runs it.
+    pub fn suitable_gpu(&self) -> Option<Gpu> {
+        let target = self.target.as_deref()?;
+        Gpu::all().find(|gpu| suits(target, self.format == Format::Ptx, &gpu.arch))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn targets_reach_as_far_as_their_kind_allows() {
+        for (target, is_ptx, gpu, expected) in [
+            ("sm_20", true, 90, true),
+            ("sm_100", true, 90, false),
+            ("sm_90a", true, 90, true),
+            ("sm_90a", true, 100, false),
+            ("sm_100f", true, 103, true),
+            ("sm_100f", true, 120, false),
+            ("sm_80", false, 86, true),
+            ("sm_86", false, 80, false),
+            ("sm_80", false, 90, false),
+            ("gfx90a", false, 90, false),
+        ] {
+            assert_eq!(suits(target, is_ptx, &Arch::Nvidia(gpu)), expected, "{target} on {gpu}");
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! What Triton knows about a launch and keeps in a JSON file beside the kernel.
+
+use serde::Deserialize;
+
+use crate::gpu::Dim3;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct LaunchHints {
+    pub block: Dim3,
+    /// Dynamic shared bytes.
+    pub shared: u32,
+    pub cluster: Option<Dim3>,
+    pub cooperative: bool,
+    /// One for each pointer that Triton appends to the kernel's own parameters.
+    pub scratch: Vec<Scratch>,
+    /// One for each tensor descriptor that the kernel takes from the host.
+    pub descriptors: Vec<Descriptor>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Descriptor {
+    pub box_shape: Vec<u32>,
+    /// In bytes; 0 is none.
+    pub swizzle: u32,
+}
+
+/// With no bytes, the pointer is null.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Scratch {
+    pub bytes_per_block: u64,
+    pub align: u32,
+}
+
+#[derive(Deserialize)]
+struct Metadata {
+    num_warps: u32,
+    shared: u32,
+    target: Option<serde_json::Value>,
+    num_ctas: Option<u32>,
+    cluster_dims: Option<[u32; 3]>,
+    launch_cooperative_grid: Option<bool>,
+    global_scratch_size: Option<u64>,
+    global_scratch_align: Option<u32>,
+    profile_scratch_size: Option<u64>,
+    profile_scratch_align: Option<u32>,
+    tensordesc_meta: Option<Vec<DescriptorMetadata>>,
+}
+
+#[derive(Deserialize)]
+struct DescriptorMetadata {
+    block_size: Vec<u32>,
+    /// The driver's enumeration: none, then 32, 64 and 128 bytes.
+    #[serde(default)]
+    swizzle: u32,
+}
+
+/// `Ok(None)` for a JSON file that is not Triton's.
+pub fn hints(json: &[u8]) -> serde_json::Result<Option<LaunchHints>> {
+    if !String::from_utf8_lossy(json).contains("\"num_warps\"") {
+        return Ok(None);
+    }
+    let metadata: Metadata =
+        serde_json::from_slice(json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json))?;
+    let warp = metadata.target.and_then(|target| target.get("warp_size")?.as_u64()?.try_into().ok());
+    let cluster =
+        metadata.cluster_dims.filter(|dims| *dims != [1; 3]).or(metadata.num_ctas.map(|n| [n, 1, 1]));
+    // The profile's pointer came later, and always follows the global one.
+    let global = metadata.global_scratch_size.or(metadata.profile_scratch_size.and(Some(0)));
+    let scratch = [
+        (global, metadata.global_scratch_align),
+        (metadata.profile_scratch_size, metadata.profile_scratch_align),
+    ];
+    Ok(Some(LaunchHints {
+        block: Dim3([metadata.num_warps.saturating_mul(warp.unwrap_or(32)), 1, 1]),
+        shared: metadata.shared,
+        cluster: cluster.map(Dim3).filter(|dims| dims.count() > 1),
+        cooperative: metadata.launch_cooperative_grid == Some(true),
+        scratch: scratch
+            .into_iter()
+            .filter_map(|(bytes, align)| Some(Scratch { bytes_per_block: bytes?, align: align.unwrap_or(1) }))
+            .collect(),
+        descriptors: (metadata.tensordesc_meta.into_iter().flatten())
+            .map(|map| Descriptor {
+                box_shape: map.block_size,
+                swizzle: [0, 32, 64, 128][map.swizzle.min(3) as usize],
+            })
+            .collect(),
+    }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_version_of_triton_appends_its_own_pointers() {
+        let read = |json: &str| hints(json.as_bytes()).unwrap().unwrap();
+        let old = read(r#"{"num_warps": 8, "shared": 0, "target": ["cuda", 90], "cluster_dims": [1, 2, 1]}"#);
+        assert_eq!((old.block.count(), old.cluster, old.scratch.len()), (256, Some(Dim3([1, 2, 1])), 0));
+        let new = read(
+            r#"{"num_warps": 4, "shared": 16, "num_ctas": 1, "target": {"warp_size": 32},
+                "global_scratch_size": 384, "global_scratch_align": 128, "profile_scratch_size": 0}"#,
+        );
+        let scratch =
+            [Scratch { bytes_per_block: 384, align: 128 }, Scratch { bytes_per_block: 0, align: 1 }];
+        assert_eq!((new.shared, new.cluster, &new.scratch[..]), (16, None, &scratch[..]));
+        assert_eq!(hints(br#"{"name": "results"}"#).unwrap(), None);
+    }
+}

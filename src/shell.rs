@@ -1,0 +1,46 @@
+//! Runs the shell commands that workspaces name, so that they can be stopped with all that they started.
+
+use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+const MAX_OUTPUT_BYTES: u64 = 1 << 20;
+
+pub struct Ended {
+    /// `None` when it was stopped: cancelled, or out of time.
+    pub status: Option<ExitStatus>,
+    /// The end of its standard output and error, interleaved.
+    pub output: String,
+}
+
+pub fn command(line: &str, folder: &Path) -> Command {
+    let mut command = Command::new("sh");
+    command.arg("-c").arg(line).current_dir(Path::new(".").join(folder));
+    command
+}
+
+pub fn run(command: &mut Command, limit: Duration, cancel: &AtomicBool) -> io::Result<Ended> {
+    // A file, unlike a pipe, neither fills up nor stays open in a server that the command leaves behind.
+    let mut file = tempfile::tempfile()?;
+    command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file.try_clone()?);
+    let (mut child, started) = (command.process_group(0).spawn()?, Instant::now());
+    let status = loop {
+        if let Some(status) = child.try_wait()? {
+            break Some(status);
+        }
+        if cancel.load(Ordering::Relaxed) || started.elapsed() > limit {
+            // SAFETY: the group is the child's own, and the child has not been waited for.
+            unsafe { libc::killpg(child.id() as libc::pid_t, libc::SIGKILL) };
+            child.wait()?;
+            break None;
+        }
+        std::thread::sleep(Duration::from_millis(1));
+    };
+    let mut bytes = Vec::new();
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(MAX_OUTPUT_BYTES)))?;
+    file.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes)?;
+    Ok(Ended { status, output: String::from_utf8_lossy(&bytes).into_owned() })
+}
