@@ -8,6 +8,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 const MAX_OUTPUT_BYTES: u64 = 1 << 20;
+/// What a shell answers when it cannot find a program.
+pub const NOT_FOUND: i32 = 127;
 
 pub struct Ended {
     /// `None` when it was stopped: cancelled, or out of time.
@@ -43,4 +45,10 @@ pub fn run(command: &mut Command, limit: Duration, cancel: &AtomicBool) -> io::R
     file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(MAX_OUTPUT_BYTES)))?;
     file.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes)?;
     Ok(Ended { status, output: String::from_utf8_lossy(&bytes).into_owned() })
+}
+
+/// The last lines of a command's output, each after a newline, to end a message with.
+pub fn tail(output: &str) -> String {
+    let lines: Vec<_> = output.trim_end().lines().collect();
+    lines[lines.len().saturating_sub(12)..].iter().map(|line| format!("\n{line:.300}")).collect()
 }

@@ -1,6 +1,8 @@
 //! The command line: one file a command.
 
+mod check;
 mod output;
+mod schema;
 mod shared;
 
 use std::path::PathBuf;
@@ -27,7 +29,12 @@ const EXIT_CODES: &str = "Exit codes: 0 passed, 1 a check or a gate failed, 2 ba
     3 the kernel misbehaved, 4 this machine cannot do it.";
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Find what is wrong with workspaces, without running them
+    Check(check::Args),
+    /// Print the JSON Schema of a workspace, for editors
+    Schema,
+}
 
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
@@ -43,5 +50,8 @@ fn dispatch(command: Option<Command>, file: Option<PathBuf>, shared: &Shared) ->
         let _ = (file, shared);
         return Ok(Status::Unavailable);
     };
-    match command {}
+    match command {
+        Command::Check(args) => check::run(args, shared),
+        Command::Schema => schema::run(),
+    }
 }

@@ -13,8 +13,6 @@ use crate::shell;
 
 const OUT: &str = "${out}";
 const TIME_LIMIT: Duration = Duration::from_secs(3600);
-/// What a shell answers when it cannot find a program.
-const NOT_FOUND: i32 = 127;
 
 pub struct Build<'a> {
     pub run: &'a str,
@@ -23,22 +21,30 @@ pub struct Build<'a> {
     pub folder: &'a Path,
 }
 
+pub fn absolute_globs(globs: &[String], folder: &Path) -> Vec<String> {
+    let folder = std::path::absolute(Path::new(".").join(folder)).unwrap_or_default();
+    let folder = PathBuf::from(glob::Pattern::escape(&folder.to_string_lossy()));
+    globs.iter().map(|pattern| joined(&folder, pattern).to_string_lossy().into_owned()).collect()
+}
+
+pub fn matching_files(globs: &[String], folder: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
+    let mut files = Vec::new();
+    for (written, pattern) in globs.iter().zip(absolute_globs(globs, folder)) {
+        let invalid =
+            |error: glob::PatternError| Diagnostic::error(format!("`{written}` is no glob: {}", error.msg));
+        files.extend(glob::glob(&pattern).map_err(invalid)?.flatten().filter(|path| path.is_file()));
+    }
+    Ok(files)
+}
+
 impl Build<'_> {
     pub fn globs(&self) -> Vec<String> {
-        let folder = std::path::absolute(Path::new(".").join(self.folder)).unwrap_or_default();
-        let folder = PathBuf::from(glob::Pattern::escape(&folder.to_string_lossy()));
-        self.watch.iter().map(|pattern| joined(&folder, pattern).to_string_lossy().into_owned()).collect()
+        absolute_globs(self.watch, self.folder)
     }
 
     /// The files that match `watch`; without any, those that the command names.
     pub fn inputs(&self) -> Result<Vec<PathBuf>, Diagnostic> {
-        let mut files = Vec::new();
-        for (written, pattern) in self.watch.iter().zip(self.globs()) {
-            let invalid = |error: glob::PatternError| {
-                Diagnostic::error(format!("`{written}` is no glob: {}", error.msg))
-            };
-            files.extend(glob::glob(&pattern).map_err(invalid)?.flatten());
-        }
+        let mut files = matching_files(self.watch, self.folder)?;
         if self.watch.is_empty() {
             let words = self.run.split(|c: char| c.is_whitespace() || "'\";&|<>=".contains(c));
             files.extend(words.filter(|word| !word.is_empty()).map(|word| joined(self.folder, word)));
@@ -98,11 +104,11 @@ impl Build<'_> {
         }
         let mut summary = format!("the build command failed ({status})");
         if errors.is_empty() {
-            let lines: Vec<_> = log.trim_end().lines().collect();
-            lines[lines.len().saturating_sub(12)..].iter().for_each(|line| summary.extend(["\n", line]));
+            summary += &shell::tail(log);
         }
         errors.push(Diagnostic::error(summary));
-        let status = if status.code() == Some(NOT_FOUND) { Status::Unavailable } else { Status::Invalid };
+        let status =
+            if status.code() == Some(shell::NOT_FOUND) { Status::Unavailable } else { Status::Invalid };
         Failure { status, diagnostics: errors }
     }
 }

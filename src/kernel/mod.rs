@@ -26,5 +26,6 @@ pub use artifact::{Artifact, Bounds, Entry, Format, Global, Param, ParamType, So
 pub use assemble::disassemble;
 pub use build::{Builder, Built, Recipe};
 pub use cache::cache_dir;
-pub use source::{Language, Source};
+pub use command::{absolute_globs, matching_files};
+pub use source::{Language, Source, joined, unreadable};
 pub use triton::{Descriptor, LaunchHints, Scratch};

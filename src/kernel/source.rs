@@ -126,11 +126,15 @@ pub fn read_file(path: &Path) -> Result<SourceFile, Diagnostic> {
         }
         _ => {}
     }
-    let bytes = std::fs::read(path).map_err(|error| {
-        let help = similar_file(path).map(|similar| format!("did you mean {similar}?"));
-        Diagnostic { help, ..failed(error.to_string()) }
-    })?;
-    Ok(SourceFile::new(name, bytes))
+    Ok(SourceFile::new(&name, std::fs::read(path).map_err(|error| unreadable(path, &error))?))
+}
+
+pub fn unreadable(path: &Path, error: &std::io::Error) -> Diagnostic {
+    let help = match path.to_string_lossy().contains('\\') {
+        true => Some("separate folders with `/`".into()),
+        false => similar_file(path).map(|similar| format!("did you mean {similar}?")),
+    };
+    Diagnostic { help, ..Diagnostic::error(format!("cannot read {}: {error}", path.display())) }
 }
 
 fn similar_file(path: &Path) -> Option<String> {

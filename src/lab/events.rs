@@ -69,6 +69,7 @@ pub struct Prepared {
     pub artifacts: Vec<Arc<Artifact>>,
     /// Every blob that the plan names.
     pub blobs: Blobs,
+    pub gathered: super::prepare::Gathered,
 }
 
 /// One pass over one workspace.

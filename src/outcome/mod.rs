@@ -5,5 +5,5 @@ mod run;
 mod timing;
 
 pub use preview::{Answer, Axis, Cell, Histogram, Layer, Preview, Query, Target};
-pub use run::{ArgumentReport, BufferReport, CheckReport, DeviceInfo, DeviceKind, LaunchReport, Run};
+pub use run::{BufferReport, CheckReport, DeviceInfo, DeviceKind, LaunchReport, Run};
 pub use timing::{Ceilings, Clocks, Contrast, OutputChange, Timing};

@@ -6,7 +6,7 @@ use super::{Ceilings, Contrast, Timing};
 use crate::blob::ContentId;
 use crate::diagnostic::{Diagnostic, Status};
 use crate::gpu::{Geometry, Gpu, Occupancy, Resources};
-use crate::plan::{BufferId, Tolerance};
+use crate::plan::{ArgumentReport, BufferId, Tolerance};
 use crate::reference::{Comparison, Survey};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,18 +39,6 @@ pub struct LaunchReport {
     pub arguments: Vec<ArgumentReport>,
     /// The parameter block as launched.
     pub params: Vec<u8>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ArgumentReport {
-    /// In the step's `args`.
-    pub position: usize,
-    pub buffer: BufferId,
-    pub index: usize,
-    pub first_with_same_slice: Option<usize>,
-    pub alignment: u32,
-    pub written: bool,
-    pub aliased: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -107,3 +107,53 @@ pub enum ArgValue {
         buffers: Vec<BufferId>,
     },
 }
+
+/// A run of bytes in the parameter block.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ParamBytes {
+    pub offset: u32,
+    pub size: u32,
+    /// `None` is padding.
+    pub param: Option<usize>,
+}
+
+impl TensorMap {
+    pub const BYTES: usize = 128;
+}
+
+impl Step {
+    /// The launch on one line: `saxpy  grid 4×2  block 32×8  cluster 2  shared 48 KiB`.
+    pub fn descriptor(&self, geometry: &Geometry) -> String {
+        let surplus = geometry.threads.map(|asked| {
+            let launched = u128::from(geometry.grid.count()) * u128::from(geometry.block.count());
+            launched
+                .saturating_sub(asked.iter().fold(1u128, |total, axis| total.saturating_mul((*axis).into())))
+        });
+        let parts = [
+            Some(self.name.clone()),
+            Some(format!("grid {}", geometry.grid)),
+            Some(format!("block {}", geometry.block)),
+            surplus.filter(|surplus| *surplus > 0).map(|surplus| format!("surplus threads {surplus}")),
+            geometry.cluster.map(|cluster| format!("cluster {cluster}")),
+            (geometry.shared > 0).then(|| format!("shared {}", crate::text::bytes(geometry.shared.into()))),
+            geometry.carveout.map(|percent| format!("carveout {percent}%")),
+            geometry.cooperative.then(|| "cooperative".into()),
+            (self.stream > 0).then(|| format!("stream {}", self.stream)),
+            (self.repeat > 1).then(|| format!("repeat {}", self.repeat)),
+        ];
+        parts.into_iter().flatten().collect::<Vec<_>>().join("  ")
+    }
+
+    /// Every byte of the parameter block, in order.
+    pub fn layout(&self) -> Vec<ParamBytes> {
+        let (mut layout, mut end) = (Vec::new(), 0);
+        for (index, param) in self.entry.params.iter().enumerate() {
+            if param.offset > end {
+                layout.push(ParamBytes { offset: end, size: param.offset - end, param: None });
+            }
+            layout.push(ParamBytes { offset: param.offset, size: param.size, param: Some(index) });
+            end = param.offset + param.size;
+        }
+        layout
+    }
+}

@@ -6,6 +6,7 @@ use crate::blob::ContentId;
 use crate::diagnostic::Place;
 use crate::expr::Formula;
 use crate::tensor::{DType, Number, Rearrangement};
+use crate::workspace::model::Access;
 
 /// A position in `Variant::buffers`.
 pub type BufferId = usize;
@@ -88,15 +89,48 @@ pub struct Slice {
     pub size: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Access {
-    Read,
-    Write,
-    ReadWrite,
-    Workspace,
+impl Init {
+    /// The buffers that it reads or points into.
+    pub fn sources(&self) -> Vec<BufferId> {
+        let mut sources: Vec<_> = match self {
+            Self::Formula(formula) => formula.reads().iter().map(|read| read.buffer).collect(),
+            Self::Pointers(pointers) => pointers.iter().flatten().map(|(id, _)| *id).collect(),
+            Self::Fields(fields) => fields.iter().flat_map(Self::sources).collect(),
+            Self::Transformed { init, .. } => init.sources(),
+            _ => Vec::new(),
+        };
+        sources.dedup();
+        sources
+    }
+}
+
+impl Element {
+    pub fn align(&self) -> u64 {
+        match self {
+            Self::Struct { fields, .. } => fields.iter().map(|field| field.dtype.size()).max().unwrap_or(1),
+            _ => self.size(),
+        }
+    }
+
+    pub fn size(&self) -> u64 {
+        match self {
+            Self::Scalar(dtype) => dtype.size(),
+            Self::Pointer => 8,
+            Self::Struct { size, .. } => *size,
+        }
+    }
 }
 
 impl Buffer {
+    /// As `f32[4096, 4096]`.
+    pub fn signature(&self) -> String {
+        match self.element {
+            Element::Scalar(dtype) => format!("{dtype}{:?}", self.shape),
+            Element::Pointer => format!("ptr{:?}", self.shape),
+            Element::Struct { .. } => format!("struct{:?}", self.shape),
+        }
+    }
+
     pub fn len(&self) -> u64 {
         self.shape.iter().product()
     }
@@ -120,6 +154,11 @@ impl Buffer {
 }
 
 impl Slice {
+    /// Of its address, given that allocations are aligned to 256 bytes.
+    pub fn alignment(self) -> u32 {
+        1 << self.offset.trailing_zeros().min(8)
+    }
+
     pub fn end(self) -> u64 {
         self.offset + self.size
     }

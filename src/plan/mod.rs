@@ -1,9 +1,19 @@
 //! A workspace, its kernels and a GPU's limits become a validated plan. Pure: ids and hashes, no addresses or paths.
 
+mod analysis;
+mod fit;
 mod launch;
+mod materials;
 mod memory;
+mod planner;
 mod variant;
 
-pub use launch::{ArgValue, Argument, Image, LateGrid, Patch, PatchValue, Step, TensorMap};
-pub use memory::{Access, Allocation, Buffer, BufferId, Element, Field, Init, Slice};
+pub use analysis::ArgumentReport;
+pub use fit::fit;
+pub use launch::{ArgValue, Argument, Image, LateGrid, ParamBytes, Patch, PatchValue, Step, TensorMap};
+pub use materials::{Call, KernelRequest, Materials, Origin, StoredTensor, TensorRequest};
+pub use memory::{Allocation, Buffer, BufferId, Element, Field, Init, Slice};
+pub use planner::{Planned, Request, plan};
 pub use variant::{Cache, Check, Expected, Method, Plan, TimingPlan, Tolerance, Variant, Work};
+
+pub use crate::workspace::model::Access;

@@ -32,7 +32,7 @@ const DIMENSIONS: Form = Any(&[Scalar, List(&Scalar), Keys(&[AXES])]);
 const VARS: Form = Named(&Any(&[Scalar, Keys(&[TEXT])]));
 
 pub const SHARED_FORMS: &[(&str, Form)] = &[
-    ("argument", Any(&[Scalar, Keys(&[ARGUMENT]), Named(&Scalar)])),
+    ("argument", Any(&[Scalar, Keys(&[ARGUMENT, ALIGN]), Named(&Scalar)])),
     ("init", Any(&[Word(INIT_WORDS), Keys(&[INIT, DATA, SEED]), Named(&Shared("init"))])),
     ("nested", Any(&[Scalar, List(&Shared("nested"))])),
     ("step", Keys(&[STEP, LAUNCH])),
@@ -75,7 +75,7 @@ pub const LAUNCH: &[Key] = &[
     key("entry", Scalar, "The raw name, the C++ name, or a unique base name or glob."),
     key("defines", VARS, "Macros for the compiler: expressions over vars."),
     key("flags", SCALARS, "Compiler options."),
-    key("build", Any(&[Scalar, Keys(&[BUILD, SCRIPT])]), "A command that makes the kernel file."),
+    key("build", Any(&[Scalar, Keys(&[BUILD])]), "A command that makes the kernel file."),
     key("grid", DIMENSIONS, "Blocks, never clusters."),
     key("threads", DIMENSIONS, "Total threads, rounded up to whole blocks, in place of grid."),
     key("block", DIMENSIONS, "Threads in a block; by default what the kernel requires."),
@@ -110,11 +110,9 @@ pub const KERNEL: &[Key] = &[
 
 pub const SYMBOL: &[Key] = &[key("symbol", Scalar, "The kernel's name in the library.")];
 
-pub const BUILD: &[Key] = &[key("run", Scalar, "A shell command. ${out} is a path of its own to write to.")];
-
-pub const SCRIPT: &[Key] = &[
-    key("watch", SCALARS, "Globs of the files that the command depends on, beyond those it names."),
-    key("timeout", Scalar, "The command's time limit."),
+pub const BUILD: &[Key] = &[
+    key("run", Scalar, "A shell command. ${out} is a path of its own to write to."),
+    key("watch", SCALARS, "Globs of the files that it is made from; by default, those that it names."),
 ];
 
 pub const ARGUMENT: &[Key] = &[
@@ -124,6 +122,9 @@ pub const ARGUMENT: &[Key] = &[
     key("triton_descriptor", Shared("tensor_map"), "The parameters of a Triton tensor descriptor."),
     key("numba_array", Scalar, "The parameters of a Numba array, for this buffer."),
 ];
+
+pub const ALIGN: &[Key] =
+    &[key("align", Scalar, "The alignment of a struct, as alignas gives it: 16 for a float4.")];
 
 pub const TENSOR_MAP: &[Key] = &[
     key("buffer", Scalar, "The buffer or view that it describes."),

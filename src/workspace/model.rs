@@ -145,7 +145,10 @@ pub enum Arg {
         dtype: Text,
         value: Text,
     },
-    Struct(Vec<Located<Arg>>),
+    Struct {
+        members: Vec<Located<Arg>>,
+        align: Option<Text>,
+    },
     Bytes(Vec<u8>),
     TensorMap(Box<TensorMap>),
     TritonDescriptor(Box<TensorMap>),

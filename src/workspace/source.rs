@@ -89,7 +89,7 @@ pub struct Problems {
 }
 
 impl Problems {
-    const MOST_SHOWN: usize = 100;
+    pub const MOST_SHOWN: usize = 100;
 
     /// `span` is its place, unless it already has one in another file.
     pub fn add(&mut self, span: Span, diagnostic: Diagnostic) {
@@ -101,13 +101,17 @@ impl Problems {
         }
     }
 
+    pub fn is_full(&self) -> bool {
+        self.found.len() > Self::MOST_SHOWN
+    }
+
     pub fn errors(&self) -> usize {
         self.errors
     }
 
     /// In the order of the file.
     pub fn finish(mut self, source: &Source) -> Vec<Diagnostic> {
-        let more = self.found.len() > Self::MOST_SHOWN;
+        let more = self.is_full();
         self.found.sort_by_key(|(span, _)| span.start);
         let placed = self.found.into_iter().map(|(span, diagnostic)| diagnostic.or_at(&source.place(span)));
         placed.chain(more.then(|| Diagnostic::note("further problems are not shown"))).collect()

@@ -1,9 +1,9 @@
 //! Reads launch keys and arguments.
 
 use super::fields::{Fields, Reader};
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Diagnostic, nearest};
 use crate::workspace::model::{Arg, Axes, Extent, Kernel, Launch, Script, TensorMap};
-use crate::workspace::yaml::{Kind, Node};
+use crate::workspace::yaml::{Entry, Kind, Node};
 use crate::workspace::{Located, Text, keys};
 
 impl Reader<'_> {
@@ -87,7 +87,7 @@ impl Reader<'_> {
         if node.scalar().is_some() {
             return Some(Script { run: self.text(node)?, watch: Vec::new(), timeout: None });
         }
-        let fields = self.fields(node, "`build`", &[keys::BUILD, keys::SCRIPT])?;
+        let fields = self.fields(node, "`build`", &[keys::BUILD])?;
         self.script(&fields, "run")
     }
 
@@ -120,29 +120,34 @@ impl Reader<'_> {
     }
 
     fn arg(&mut self, node: &Node) -> Option<Arg> {
-        let entry = match &node.kind {
+        let kinds = Vec::from_iter(keys::ARGUMENT.iter().map(|key| key.name));
+        let is_type = |entry: &Entry| nearest(entry.key.as_str(), kinds.iter().copied()).is_none();
+        match &node.kind {
             Kind::Null if node.span.start == node.span.end => {
                 let error = Diagnostic::error("this argument is empty");
-                return self
-                    .reject(node.span, error.help("write `null` for a null pointer, or remove the item"));
+                self.reject(node.span, error.help("write `null` for a null pointer, or remove the item"))
             }
-            Kind::Null => return Some(Arg::Null),
-            Kind::Scalar { .. } => return self.text(node).map(Arg::Bare),
-            Kind::Map(entries, _) if entries.len() == 1 => &entries[0],
-            _ => return self.expected(node, "one argument, such as `x`, `{i32: n}` or `{struct: [...]}`"),
-        };
-        let value = &entry.value;
-        if value.scalar().is_some() && keys::ARGUMENT.iter().all(|key| key.name != entry.key.as_str()) {
-            return Some(Arg::Scalar { dtype: entry.key.clone(), value: self.text(value)? });
+            Kind::Null => Some(Arg::Null),
+            Kind::Scalar { .. } => self.text(node).map(Arg::Bare),
+            Kind::Map(entries, _) if !entries.iter().all(is_type) => self.compound_arg(node, &kinds),
+            Kind::Map(entries, _) if entries.len() == 1 => {
+                Some(Arg::Scalar { dtype: entries[0].key.clone(), value: self.text(&entries[0].value)? })
+            }
+            _ => self.expected(node, "one argument, such as `x`, `{i32: n}` or `{struct: [...]}`"),
         }
-        let kinds = Vec::from_iter(keys::ARGUMENT.iter().map(|key| key.name));
-        if crate::diagnostic::nearest(entry.key.as_str(), kinds.iter().copied()).is_none() {
-            return self.expected(value, &format!("the value of this `{}`", entry.key.value));
+    }
+
+    fn compound_arg(&mut self, node: &Node, kinds: &[&str]) -> Option<Arg> {
+        let fields = self.fields(node, "an argument", &[keys::ARGUMENT, keys::ALIGN])?;
+        let (kind, value) = self.one_of(&fields, kinds)?;
+        if kind != "struct" {
+            self.only(&fields, &["align"], "`struct`");
         }
-        let fields = self.fields(node, "an argument", &[keys::ARGUMENT])?;
-        Some(match self.one_of(&fields, &kinds)?.0 {
-            "struct" if matches!(value.kind, Kind::List(..)) => Arg::Struct(self.args(value)?),
-            "struct" => return self.expected(value, "a list of the struct's members"),
+        Some(match kind {
+            "struct" if value.items().is_empty() => {
+                return self.expected(value, "a list of the struct's members");
+            }
+            "struct" => Arg::Struct { align: self.text_at(&fields, "align"), members: self.args(value)? },
             "bytes" => Arg::Bytes(self.hexadecimal(value)?),
             "tensor_map" => Arg::TensorMap(self.tensor_map(value)?),
             "triton_descriptor" => Arg::TritonDescriptor(self.tensor_map(value)?),

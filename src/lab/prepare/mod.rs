@@ -1,0 +1,175 @@
+//! From a workspace's text to a plan: the one place that reads files and runs commands for the planner.
+
+mod files;
+mod inputs;
+mod recall;
+mod scripts;
+mod sources;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use self::files::Files;
+pub use self::recall::Gathered;
+use self::scripts::{Outputs, Scripts};
+use super::Prepared;
+use crate::blob::ContentId;
+use crate::diagnostic::{Diagnostic, Failure};
+use crate::kernel::compile::Compiler;
+use crate::kernel::{Artifact, Builder, Recipe};
+use crate::plan::{self, KernelRequest, Materials, Origin, Request, StoredTensor, TensorRequest};
+
+/// Remembers what it has read, built and run, so that preparing again redoes only what changed.
+pub struct Preparer {
+    /// While it is set, builds and commands are ended.
+    pub cancel: Arc<AtomicBool>,
+    /// Also finds the registers of PTX, where ptxas is installed. A GPU's driver finds them anyway.
+    pub assemble: bool,
+    builder: Builder,
+    files: Files,
+    scripts: Scripts,
+}
+
+pub struct Preparation {
+    /// A failure holds its own warnings.
+    pub result: Result<Prepared, Failure>,
+    pub warnings: Vec<Diagnostic>,
+    /// The workspace and every file it depends on, missing ones too.
+    pub watched: Vec<PathBuf>,
+    /// Absolute. A new file that matches one is a change as well.
+    pub watched_globs: Vec<String>,
+}
+
+impl Default for Preparer {
+    fn default() -> Self {
+        let builder = Builder::default();
+        let cancel = builder.cancel.clone();
+        Self { cancel, assemble: false, builder, files: Files::default(), scripts: Scripts::default() }
+    }
+}
+
+impl Preparer {
+    /// `text` is the workspace at `path`, which need not exist. `log` gets what builds and commands print.
+    pub fn prepare(
+        &mut self,
+        path: &Path,
+        text: &str,
+        request: &Request,
+        compiler: &mut dyn Compiler,
+        log: &mut dyn FnMut(String),
+    ) -> Preparation {
+        self.builder.cancel = self.cancel.clone();
+        let mut pass = Pass {
+            preparer: self,
+            folder: path.parent().unwrap_or(Path::new("")),
+            request,
+            compiler,
+            log,
+            warnings: Vec::new(),
+            watched: Watched { files: vec![path.into()], globs: Vec::new() },
+            gathered: Gathered::default(),
+            calls: HashMap::new(),
+            failed_kernels: Vec::new(),
+        };
+        let planned = plan::plan(&path.display().to_string(), text, request, &mut pass);
+        let Pass { mut warnings, watched: Watched { mut files, mut globs }, gathered, .. } = pass;
+        self.files.end_pass();
+        let result = match planned {
+            Ok(mut planned) => {
+                warnings.append(&mut planned.warnings);
+                Ok(Prepared {
+                    plan: planned.plan,
+                    artifacts: planned.artifacts,
+                    blobs: planned.blobs,
+                    gathered,
+                })
+            }
+            Err(mut failure) => {
+                failure.diagnostics.append(&mut warnings);
+                Err(failure)
+            }
+        };
+        files.sort();
+        files.dedup();
+        globs.sort();
+        globs.dedup();
+        Preparation { result, warnings, watched: files, watched_globs: globs }
+    }
+}
+
+struct Watched {
+    files: Vec<PathBuf>,
+    globs: Vec<String>,
+}
+
+/// One call of `prepare`.
+struct Pass<'a> {
+    preparer: &'a mut Preparer,
+    folder: &'a Path,
+    request: &'a Request,
+    compiler: &'a mut dyn Compiler,
+    log: &'a mut dyn FnMut(String),
+    warnings: Vec<Diagnostic>,
+    watched: Watched,
+    gathered: Gathered,
+    /// Failures are remembered for this pass alone: its other buffers and variants do not repeat them, and the next save does.
+    calls: HashMap<ContentId, Result<Outputs, Failure>>,
+    failed_kernels: Vec<(KernelRequest, Failure)>,
+}
+
+impl Materials for Pass<'_> {
+    fn kernel(&mut self, wanted: &KernelRequest) -> Result<Arc<Artifact>, Failure> {
+        if let Some((_, artifact)) = self.gathered.kernels.iter().find(|(asked, _)| asked == wanted) {
+            return Ok(artifact.clone());
+        }
+        if let Some((_, failure)) = self.failed_kernels.iter().find(|(asked, _)| asked == wanted) {
+            return Err(failure.clone());
+        }
+        let KernelRequest { source, defines, flags, entries } = wanted.clone();
+        let (dir, gpu, assemble) = (self.folder.into(), self.request.gpu.clone(), self.preparer.assemble);
+        let built = self
+            .preparer
+            .builder
+            .build(&Recipe { source, dir, defines, flags, entries, gpu, assemble }, self.compiler);
+        if !built.log.is_empty() {
+            (self.log)(built.log);
+        }
+        self.watched.files.extend(built.watch);
+        self.watched.globs.extend(built.watch_globs);
+        for warning in built.warnings {
+            if !self.warnings.contains(&warning) {
+                self.warnings.push(warning);
+            }
+        }
+        match &built.artifact {
+            Ok(artifact) => self.gathered.kernels.push((wanted.clone(), artifact.clone())),
+            Err(failure) => self.failed_kernels.push((wanted.clone(), failure.clone())),
+        }
+        built.artifact
+    }
+
+    fn tensor(&mut self, wanted: &TensorRequest) -> Result<StoredTensor, Failure> {
+        let Preparer { files, scripts, cancel, .. } = &mut *self.preparer;
+        let tensor = match wanted.origin {
+            Origin::File { path, key } => {
+                let path = crate::kernel::joined(self.folder, path);
+                self.watched.files.push(path.clone());
+                files.tensor(&path, &(key, wanted.dtype, wanted.shape), |bytes| {
+                    crate::tensor::read(&path.display().to_string(), bytes, key, wanted.dtype, wanted.shape)
+                })?
+            }
+            Origin::Command { call, output, blobs } => {
+                let job = scripts::Job { call, blobs, folder: self.folder, cancel };
+                let outputs = self
+                    .calls
+                    .entry(job.key())
+                    .or_insert_with(|| scripts.outputs(&job, files, &mut self.watched, self.log));
+                outputs.as_ref().map_err(Failure::clone)?.tensor(output, wanted, files)?
+            }
+        };
+        self.gathered.remember(wanted, &tensor);
+        Ok(tensor)
+    }
+}

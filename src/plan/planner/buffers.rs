@@ -1,0 +1,277 @@
+//! Plans buffers: their types and shapes, the allocations behind them, and views into those.
+
+use super::Planner;
+use super::names::State;
+use crate::blob::ContentId;
+use crate::diagnostic::Diagnostic;
+use crate::plan::{Access, Allocation, Buffer, BufferId, Element, Field, Init, Slice};
+use crate::tensor::{DType, Rearrangement, Transform, element_count};
+use crate::text;
+use crate::workspace::{Located, Span, Text, model};
+
+const MOST_AXES: usize = 16;
+const LARGEST_STRUCT: u64 = 1 << 20;
+
+impl Planner<'_, '_> {
+    pub fn buffer(&mut self, id: BufferId) -> Option<Buffer> {
+        let (name, declared) = &self.workspace.buffers[id];
+        let declared = declared.as_ref()?;
+        let element = self.optional(declared.element.as_ref(), Self::element);
+        let shape = self.optional(declared.shape.as_ref(), Self::shape);
+        match &declared.view {
+            Some(viewed) => self.view(name, declared, viewed, element?, shape?),
+            None => self.allocate(id, declared, element?, shape?),
+        }
+    }
+
+    fn element(&mut self, element: &model::Element) -> Option<Element> {
+        let members = match element {
+            model::Element::Struct(members) => members,
+            model::Element::Named(text) => {
+                let name = self.type_name(text)?;
+                return match name.to_lowercase().as_str() {
+                    "ptr" | "pointer" => Some(Element::Pointer),
+                    _ => self.accept(text.span, DType::parse(&name)).map(Element::Scalar),
+                };
+            }
+        };
+        let (mut size, mut align) = (0u64, 1);
+        let fields = self.each(members, |planner, member| {
+            let count = planner.optional(member.count.as_ref(), |planner, count| {
+                planner.whole(count, "the count", 1..=LARGEST_STRUCT)
+            });
+            let (dtype, count) = (planner.dtype(&member.dtype)?, count?.unwrap_or(1));
+            let offset = size.next_multiple_of(dtype.size());
+            (size, align) = (offset + count * dtype.size(), align.max(dtype.size()));
+            Some(Field { name: member.name.as_str().into(), dtype, count, offset })
+        })?;
+        Some(Element::Struct { size: size.next_multiple_of(align), fields })
+    }
+
+    fn shape(&mut self, axes: &Located<Vec<Text>>) -> Option<Vec<u64>> {
+        if axes.value.len() > MOST_AXES {
+            let message = format!("this shape has {} axes; the limit is {MOST_AXES}", axes.value.len());
+            return self.refuse(axes.span, Diagnostic::error(message));
+        }
+        let shape = self.each(&axes.value, |planner, axis| {
+            planner.check_single(axis)?;
+            planner.whole(axis, "the length", 1..=u64::MAX)
+        })?;
+        Some(if shape.is_empty() { vec![1] } else { shape })
+    }
+
+    fn allocate(
+        &mut self,
+        id: BufferId,
+        declared: &model::Buffer,
+        element: Option<Element>,
+        shape: Option<Vec<u64>>,
+    ) -> Option<Buffer> {
+        let name = &self.workspace.buffers[id].0;
+        let init = declared.init.as_ref();
+        let shape_span = declared.shape.as_ref().map_or(name.span, |shape| shape.span);
+        if let (Some(element), Some(shape)) = (&element, &shape) {
+            self.bytes_of(name, element, shape, shape_span)?;
+        }
+        let (element, shape, loaded) = match init.map(|init| &init.value) {
+            Some(model::Init::Data(data)) => {
+                let (element, shape, bytes) = self.load(data, name.as_str(), element, shape, true)?;
+                (Some(element), Some(shape), Some(Init::Bytes(bytes)))
+            }
+            Some(model::Init::Values(values)) => (element, shape.or(Some(vec![values.len() as u64])), None),
+            Some(model::Init::Pointers(pointers)) => {
+                (element, shape.or(Some(vec![pointers.len() as u64])), None)
+            }
+            _ => (element, shape, None),
+        };
+        let (Some(element), Some(shape)) = (element.clone(), shape) else {
+            let (key, example) =
+                if element.is_none() { ("type", "f32") } else { ("shape", "[rows, columns]") };
+            let error = Diagnostic::error(format!("the buffer `{}` has no `{key}`", name.value));
+            return self.refuse(name.span, error.help(format!("add one, as `{key}: {example}`")));
+        };
+        let bytes = self.bytes_of(name, &element, &shape, shape_span)?;
+        let mut buffer = Buffer {
+            name: name.as_str().into(),
+            element,
+            shape,
+            strides: None,
+            slice: Slice { allocation: usize::MAX, offset: 0, size: bytes },
+            access: declared.access,
+            place: self.place(name.span),
+        };
+        self.buffer_states[id] = State::Known(buffer.clone());
+        let mut init = match loaded {
+            Some(loaded) => loaded,
+            None => {
+                self.optional(init, |planner, init| planner.init(init, id, &buffer))?.unwrap_or(Init::Poison)
+            }
+        };
+        if matches!(init, Init::Poison) && buffer.access == Some(Access::Read) {
+            let warning = Diagnostic::warning(format!(
+                "`{}` is only read, and without an `init` it holds poison",
+                name.value
+            ));
+            self.report(name.span, warning.help("add one, as `init: {uniform: [-1, 1]}`"));
+        }
+        let steps = self.transforms(&declared.transforms, &buffer)?;
+        if let Some(last) = steps.last() {
+            let before = std::mem::replace(&mut buffer.shape, last.shape.clone());
+            if !matches!(init, Init::Poison | Init::Fill(_)) {
+                init = Init::Transformed { init: Box::new(init), shape: before, steps };
+            }
+        }
+        let sources = self.identities(init.sources().into_iter().filter(|source| *source != id));
+        let key = ContentId::of_value(&(&buffer.name, &buffer.element, &buffer.shape, &init, sources));
+        buffer.slice.allocation = self.allocations.len();
+        self.allocations.push(Allocation { owner: id, bytes, init, key });
+        Some(buffer)
+    }
+
+    /// What tells the initial contents of these buffers from any others.
+    pub fn identities(&self, ids: impl IntoIterator<Item = BufferId>) -> ContentId {
+        let identity = |id: BufferId| {
+            let buffer = self.buffer_states[id].known()?;
+            let key = self.allocations.get(buffer.slice.allocation)?.key;
+            Some((key, buffer.slice.offset, &buffer.element, &buffer.shape, &buffer.strides))
+        };
+        ContentId::of_value(&ids.into_iter().map(identity).collect::<Vec<_>>())
+    }
+
+    fn bytes_of(&mut self, name: &Text, element: &Element, shape: &[u64], span: Span) -> Option<u64> {
+        let bytes = element_count(shape).and_then(|count| count.checked_mul(element.size()));
+        let problem = match bytes {
+            Some(0) => format!("`{}` has no elements", name.value),
+            Some(bytes) if bytes <= self.gpu.memory => return Some(bytes),
+            _ => format!(
+                "`{}` takes {} × {} = {}; the memory of {} is {}",
+                name.value,
+                shape.iter().map(u64::to_string).collect::<Vec<_>>().join(" × "),
+                text::counted(element.size(), "byte"),
+                bytes.map_or("more than 16 EiB".into(), text::bytes),
+                self.gpu.name,
+                text::bytes(self.gpu.memory)
+            ),
+        };
+        self.refuse(span, Diagnostic::error(problem))
+    }
+
+    pub fn check_memory(&mut self) -> Option<()> {
+        let total =
+            self.allocations.iter().fold(0u64, |total, allocation| total.saturating_add(allocation.bytes));
+        if total <= self.gpu.memory {
+            return Some(());
+        }
+        let largest = self.allocations.iter().max_by_key(|allocation| allocation.bytes)?;
+        let buffer = self.buffer_states[largest.owner].known()?;
+        let (total, memory) = (text::bytes(total), text::bytes(self.gpu.memory));
+        let error = Diagnostic::error(format!(
+            "the buffers take {total} together; the memory of {} is {memory}",
+            self.gpu.name
+        ))
+        .help(format!("the largest is `{}`, at {}", buffer.name, text::bytes(largest.bytes)))
+        .at(buffer.place.clone());
+        self.refuse(Span::default(), error)
+    }
+
+    fn transforms(
+        &mut self,
+        declared: &[Located<model::Transform>],
+        buffer: &Buffer,
+    ) -> Option<Vec<Rearrangement>> {
+        let mut steps: Vec<Rearrangement> = Vec::new();
+        for Located { value, span } in declared {
+            let transform = match value {
+                _ if buffer.element == Element::Pointer => {
+                    return self.refuse(*span, Diagnostic::error("pointers cannot be transformed"));
+                }
+                model::Transform::CudnnBias => Transform::CudnnBias,
+                model::Transform::CudnnFilter(layout) => Transform::CudnnFilter(self.fill(layout)?),
+                model::Transform::Reshape(shape) => {
+                    Transform::Reshape(self.shape(&Located { value: shape.clone(), span: *span })?)
+                }
+                model::Transform::Transpose(axes) => {
+                    Transform::Transpose(self.each(axes, |planner, axis| {
+                        Some(planner.whole(axis, "the axis", 0..=MOST_AXES as u64)? as usize)
+                    })?)
+                }
+            };
+            let shape = steps.last().map_or(&buffer.shape, |step| &step.shape);
+            steps.push(self.accept(*span, transform.resolve(shape))?);
+        }
+        Some(steps)
+    }
+
+    fn view(
+        &mut self,
+        name: &Text,
+        declared: &model::Buffer,
+        viewed: &Text,
+        element: Option<Element>,
+        shape: Option<Vec<u64>>,
+    ) -> Option<Buffer> {
+        let offset = self.optional(declared.offset.as_ref(), |planner, offset| {
+            planner.whole(offset, "the offset", 0..=u64::MAX)
+        });
+        let strides = self.optional(declared.strides.as_ref(), |planner, strides| {
+            planner.each(&strides.value, |planner, stride| planner.whole(stride, "the stride", 0..=1 << 48))
+        });
+        let ((_, parent), offset, strides) = (self.buffer_named(viewed)?, offset?.unwrap_or(0), strides?);
+        if parent.strides.is_some() {
+            let error = Diagnostic::error(format!("`{}` has strides, so it cannot be viewed", parent.name));
+            return self.refuse(viewed.span, error.help("view the buffer that it views"));
+        }
+        let element = element.unwrap_or_else(|| parent.element.clone());
+        let (size, room) = (element.size(), parent.slice.size);
+        let start = offset.saturating_mul(parent.element.size());
+        let shape = shape.unwrap_or_else(|| match start == 0 && size == parent.element.size() {
+            true => parent.shape.clone(),
+            false => vec![(room.saturating_sub(start) / size).max(1)],
+        });
+        if let Some(given) = declared.strides.as_ref().filter(|given| given.value.len() != shape.len()) {
+            let message =
+                format!("the shape {shape:?} needs a stride for each axis, not {}", given.value.len());
+            return self.refuse(given.span, Diagnostic::error(message));
+        }
+        // A stride of 0 repeats elements, so the view may be far larger than its bytes.
+        let dense = self.bytes_of(name, &element, &shape, name.span)?;
+        let bytes = strides.as_ref().map_or(dense, |strides| {
+            let reach = |(length, stride): (&u64, &u64)| (length - 1).saturating_mul(*stride);
+            shape.iter().zip(strides).map(reach).fold(1, u64::saturating_add).saturating_mul(size)
+        });
+        let end = start.saturating_add(bytes);
+        if end > room {
+            let message = format!(
+                "`{}` covers bytes {start} to {end} of `{}`, which has {room}",
+                name.value, parent.name
+            );
+            let help = format!(
+                "`offset` counts elements of `{}`, {} each",
+                parent.name,
+                text::counted(parent.element.size(), "byte")
+            );
+            return self.refuse(name.span, Diagnostic::error(message).help(help));
+        }
+        let slice =
+            Slice { allocation: parent.slice.allocation, offset: parent.slice.offset + start, size: bytes };
+        if !slice.offset.is_multiple_of(element.align()) {
+            let message = format!(
+                "`{}` starts at byte {}, and its type needs a multiple of {}",
+                name.value,
+                slice.offset,
+                element.align()
+            );
+            return self.refuse(declared.offset.as_ref().unwrap_or(viewed).span, Diagnostic::error(message));
+        }
+        let row_major = crate::tensor::Layout::new(&shape, None, 1).strides;
+        Some(Buffer {
+            name: name.as_str().into(),
+            strides: strides.filter(|strides| *strides != row_major),
+            access: declared.access.or(parent.access.filter(|access| *access == Access::Workspace)),
+            place: self.place(name.span),
+            element,
+            shape,
+            slice,
+        })
+    }
+}

@@ -1,0 +1,151 @@
+//! Plans the checks of a variant, and orders variants so that each comes after those it is checked against.
+
+use super::Planner;
+use super::names::unknown;
+use super::values::Extra;
+use crate::blob::ContentId;
+use crate::diagnostic::Diagnostic;
+use crate::plan::{Access, Buffer, Check, Element, Expected, Tolerance, Variant};
+use crate::reference::MatmulShape;
+use crate::workspace::{Problems, Span, Text, model};
+
+impl Planner<'_, '_> {
+    pub fn checks(&mut self, variant: Option<&str>) -> Option<Vec<Check>> {
+        let is_reference = |expect: &model::Expect| matches!(&expect.expected.value, model::Expected::Variant(name) if Some(name.as_str()) == variant);
+        let expects = self.workspace.expect.iter().filter(|(_, expect)| !is_reference(expect));
+        self.each(expects, |planner, (name, expect)| planner.check(name, expect))
+    }
+
+    fn check(&mut self, name: &Text, expect: &model::Expect) -> Option<Check> {
+        let mut amount = |text: &Option<Text>, what| {
+            self.optional(text.as_ref(), |planner, text| planner.amount(text, what))
+        };
+        let (rtol, atol, rel_l2) = (
+            amount(&expect.rtol, "`rtol`"),
+            amount(&expect.atol, "`atol`"),
+            amount(&expect.rel_l2, "`rel_l2`"),
+        );
+        let (id, buffer) = self.buffer_named(name)?;
+        if buffer.access == Some(Access::Workspace) {
+            let error = Diagnostic::error(format!(
+                "`{}` has `access: workspace`, so it is never compared",
+                buffer.name
+            ));
+            return self.refuse(name.span, error.help("remove this expectation, or change its `access`"));
+        }
+        let count = self.optional(expect.count.as_ref(), |planner, text| {
+            let formula = planner.formula(text, &[], Extra::Results)?;
+            planner.check_reads(&formula, text.span)?;
+            if formula.constant().is_some() {
+                planner.whole(text, "`count`", 0..=buffer.len())?;
+            }
+            Some(formula)
+        });
+        let expected = self.expected(&expect.expected.value, &buffer, expect.expected.span)?;
+        let sources = match &expected {
+            Expected::Formula(formula) => formula.reads().iter().map(|read| read.buffer).collect(),
+            Expected::Matmul(a, b) => vec![*a, *b],
+            Expected::Bytes(_) | Expected::Variant(_) => Vec::new(),
+        };
+        let (rtol, atol, default) = (rtol?, atol?, buffer.dtype().tolerance());
+        let default_tolerance = rtol.or(atol).is_none();
+        Some(Check {
+            buffer: id,
+            key: ContentId::of_value(&(
+                &buffer.name,
+                &buffer.element,
+                &buffer.shape,
+                &expected,
+                default_tolerance,
+                self.identities(sources),
+            )),
+            expected,
+            tolerance: Tolerance { rtol: rtol.unwrap_or(default.0), atol: atol.unwrap_or(default.1) },
+            default_tolerance,
+            rel_l2: rel_l2?,
+            any_order: expect.any_order,
+            count: count?,
+            place: self.place(name.span),
+        })
+    }
+
+    fn expected(&mut self, expected: &model::Expected, buffer: &Buffer, span: Span) -> Option<Expected> {
+        match expected {
+            model::Expected::Data(data) => {
+                let (element, shape) = (buffer.element.clone(), buffer.shape.clone());
+                Some(Expected::Bytes(self.load(data, &buffer.name, Some(element), Some(shape), false)?.2))
+            }
+            model::Expected::Variant(name) => {
+                let names = self.workspace.variants.iter().map(|(name, _)| name.as_str());
+                match names.clone().any(|known| known == name.as_str()) {
+                    true => Some(Expected::Variant(name.as_str().into())),
+                    false => self.refuse(span, unknown("variant", name.as_str(), names)),
+                }
+            }
+            model::Expected::Expr(text) => {
+                self.check_numeric(buffer, span)?;
+                let formula = self.formula(text, &buffer.shape, Extra::Nothing)?;
+                self.check_reads(&formula, span)?;
+                Some(Expected::Formula(formula))
+            }
+            model::Expected::Matmul(names) => {
+                self.check_numeric(buffer, span)?;
+                let factors = self.each(names, |planner, name| {
+                    let (id, factor) = planner.buffer_named(name)?;
+                    planner.check_numeric(&factor, name.span)?;
+                    planner.check_initialised(id, name.span).map(|()| (id, factor.shape))
+                })?;
+                self.accept(span, MatmulShape::of(&factors[0].1, &factors[1].1, &buffer.shape))?;
+                Some(Expected::Matmul(factors[0].0, factors[1].0))
+            }
+        }
+    }
+
+    fn check_numeric(&mut self, buffer: &Buffer, span: Span) -> Option<()> {
+        if let Element::Scalar(_) = buffer.element {
+            return Some(());
+        }
+        let error = Diagnostic::error(format!("the elements of `{}` are not numbers", buffer.name));
+        self.refuse(span, error.help("for one field of a struct, use a view with `type` and `strides`"))
+    }
+}
+
+/// Keeps the order of the file as far as it can.
+pub fn order_variants(mut waiting: Vec<Variant>, problems: &mut Problems) -> Option<Vec<Variant>> {
+    fn reference(check: &Check) -> Option<&String> {
+        if let Expected::Variant(name) = &check.expected { Some(name) } else { None }
+    }
+    let mut ordered: Vec<Variant> = Vec::new();
+    while !waiting.is_empty() {
+        let find = |name: &String| ordered.iter().find(|variant| variant.name.as_ref() == Some(name));
+        let is_ready =
+            |variant: &Variant| variant.checks.iter().filter_map(reference).all(|name| find(name).is_some());
+        let Some(next) = waiting.iter().position(is_ready) else {
+            let check = waiting[0].checks.iter().find(|check| reference(check).is_some())?;
+            let error = Diagnostic::error("variants are checked against each other in a cycle");
+            problems.add(
+                Span::default(),
+                error.help("name the same variant in every `variant:`").at(check.place.clone()),
+            );
+            return None;
+        };
+        let mut variant = waiting.remove(next);
+        for check in &mut variant.checks {
+            let Some(other) = reference(check).and_then(find) else { continue };
+            let (own, theirs) = (&variant.buffers[check.buffer], &other.buffers[check.buffer]);
+            if (&own.element, own.len()) != (&theirs.element, theirs.len()) {
+                let (name, other_name) = (variant.name.as_deref()?, other.name.as_deref()?);
+                let message = format!(
+                    "`{}` is {} in `{name}` and {} in `{other_name}`, so they cannot be compared",
+                    own.name,
+                    own.signature(),
+                    theirs.signature()
+                );
+                problems.add(Span::default(), Diagnostic::error(message).at(check.place.clone()));
+            }
+            check.key = ContentId::of_value(&(check.key, &other.steps, &other.allocations, &other.buffers));
+        }
+        ordered.push(variant);
+    }
+    Some(ordered)
+}

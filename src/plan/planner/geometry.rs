@@ -1,0 +1,233 @@
+//! Plans a step's dimensions, and explains each one that the driver would refuse.
+
+use super::Planner;
+use super::values::Extra;
+use crate::diagnostic::Diagnostic;
+use crate::gpu::{Dim3, Geometry};
+use crate::kernel::{Artifact, Entry};
+use crate::plan::{LateGrid, fit};
+use crate::workspace::model::{Axes, Extent, Launch};
+use crate::workspace::{Span, Text};
+
+pub type Kernel<'k> = (&'k Artifact, &'k Entry);
+
+enum Grid {
+    Now([u64; 3]),
+    Late(LateGrid),
+}
+
+impl Planner<'_, '_> {
+    /// A late grid is left as one block, for `fit` to fill in.
+    pub fn dimensions(
+        &mut self,
+        launch: &Launch,
+        kernel: Option<Kernel>,
+    ) -> Option<(Geometry, Option<LateGrid>)> {
+        let hints = kernel.and_then(|(artifact, _)| artifact.hints.as_ref());
+        let block = self.block(launch, kernel);
+        let cluster = self.cluster(launch, kernel);
+        let shared = self.dynamic_shared(launch, kernel);
+        let carveout = self.optional(launch.carveout.as_ref(), |planner, text| {
+            let percent = Text { value: text.as_str().trim_end_matches('%').into(), span: text.span };
+            Some(planner.whole(&percent, "the `carveout` percentage", 0..=100)? as u8)
+        });
+        let Some(extent) = &launch.extent else {
+            let error = Diagnostic::error("this launch has no `grid`");
+            return self.refuse(
+                launch.span,
+                error.help("give the blocks, as `grid: cdiv(n, 256)`, or the total, as `threads: n`"),
+            );
+        };
+        let grid = self.grid(extent);
+        let mut geometry = Geometry::new(Dim3::ONE, block.unwrap_or(Dim3::ONE));
+        geometry.cluster = cluster.flatten();
+        let late_grid = match grid? {
+            Grid::Late(late) => Some(late),
+            Grid::Now(_) if extent.counts_threads && block.is_none() => None,
+            Grid::Now(sizes) => {
+                geometry = self.accept(
+                    extent.axes.span,
+                    fit::with_grid(geometry, sizes, extent.counts_threads, self.gpu),
+                )?;
+                None
+            }
+        };
+        let cooperative = launch
+            .cooperative
+            .as_ref()
+            .map_or(hints.is_some_and(|hints| hints.cooperative), |given| given.value);
+        Some((
+            Geometry {
+                block: block?,
+                cluster: cluster?,
+                shared: shared?,
+                carveout: carveout?,
+                cooperative,
+                ..geometry
+            },
+            late_grid,
+        ))
+    }
+
+    /// Refuses `32x8` and `32, 8`, which people write for a list.
+    pub fn check_single(&mut self, text: &Text) -> Option<()> {
+        let parts: Vec<_> = text.as_str().split(['x', 'X', '×', ',']).map(str::trim).collect();
+        let is_word =
+            |part: &&str| !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        let is_count = |part: &&str| part.parse::<u64>().is_ok_and(|count| count > 0);
+        let by_comma: Vec<_> = text.as_str().split(',').map(str::trim).collect();
+        let parts = match () {
+            () if by_comma.len() > 1 && by_comma.iter().all(is_word) => by_comma,
+            () if parts.len() > 1 && parts.iter().all(is_count) => parts,
+            () => return Some(()),
+        };
+        let help = format!("for several axes write `[{}]`; a comma cannot group digits", parts.join(", "));
+        self.refuse(text.span, Diagnostic::error(format!("`{}` is not one number", text.value)).help(help))
+    }
+
+    fn sizes(&mut self, axes: &Axes, key: &str, most: u64) -> Option<[u64; 3]> {
+        let several = axes.value.iter().flatten().count() > 1;
+        let sizes = self.each(axes.value.iter().zip(fit::AXES), |planner, (text, axis)| {
+            let Some(text) = text else { return Some(1) };
+            planner.check_single(text)?;
+            planner.whole(text, &if several { format!("{key} {axis}") } else { key.into() }, 1..=most)
+        });
+        sizes?.try_into().ok()
+    }
+
+    fn dim3(&mut self, axes: &Axes, key: &str) -> Option<Dim3> {
+        Some(Dim3(self.sizes(axes, key, u32::MAX.into())?.map(|size| size as u32)))
+    }
+
+    fn grid(&mut self, extent: &Extent) -> Option<Grid> {
+        let axes = extent
+            .axes
+            .value
+            .clone()
+            .map(|axis| axis.unwrap_or(Text { value: "1".into(), span: extent.axes.span }));
+        let late = self.each(&axes, |planner, axis| {
+            planner.check_single(axis).and_then(|()| planner.late_expression(axis))
+        })?;
+        if late.iter().all(Option::is_none) {
+            return self
+                .sizes(&extent.axes, if extent.counts_threads { "threads" } else { "grid" }, u64::MAX)
+                .map(Grid::Now);
+        }
+        let axes = self.each(axes.iter().zip(late), |planner, (axis, spliced)| {
+            let text = Text { value: spliced.map_or(axis.value.clone(), Into::into), span: axis.span };
+            let formula = planner.formula(&text, &[], Extra::Occupancy)?;
+            match formula.reads().is_empty() {
+                true => Some(formula),
+                false => {
+                    planner.refuse(axis.span, Diagnostic::error("a grid cannot read a buffer's elements"))
+                }
+            }
+        })?;
+        Some(Grid::Late(LateGrid { axes, counts_threads: extent.counts_threads }))
+    }
+
+    fn block(&mut self, launch: &Launch, kernel: Option<Kernel>) -> Option<Dim3> {
+        let required = kernel.and_then(|(artifact, entry)| {
+            entry.bounds.required_block.or(artifact.hints.as_ref().map(|hints| hints.block))
+        });
+        let Some(axes) = &launch.block else {
+            kernel?;
+            let error = Diagnostic::error("this launch has no `block`, and its kernel requires none");
+            return required.or_else(|| {
+                self.refuse(launch.span, error.help("give the threads in a block, as `block: 256`"))
+            });
+        };
+        let (block, limits) = (self.dim3(axes, "block")?, &self.gpu.limits);
+        let described = fit::product("block", block, "thread");
+        let too_long = (0..3).find(|&axis| block.0[axis] > limits.block[axis]);
+        let most = kernel
+            .and_then(|(_, entry)| entry.bounds.max_threads)
+            .filter(|most| block.count() > (*most).into());
+        let error = if block.count() > limits.threads_per_block.into() {
+            Diagnostic::error(format!("{described}; the limit is {}", limits.threads_per_block))
+        } else if let Some(axis) = too_long {
+            Diagnostic::error(format!(
+                "block {block} has {} threads along {}; the limit there is {}",
+                block.0[axis],
+                fit::AXES[axis],
+                limits.block[axis]
+            ))
+        } else if let Some(required) = required.filter(|required| *required != block) {
+            if block == Dim3::ONE {
+                let warning = Diagnostic::warning(format!(
+                    "the driver takes a block of 1 to mean the {required} that the kernel requires"
+                ));
+                self.report(axes.span, warning.help("leave `block` out"));
+                return Some(required);
+            }
+            Diagnostic::error(format!("{described}; the kernel requires exactly {required} (.reqntid)"))
+                .help("leave `block` out")
+        } else if let Some(most) = most {
+            Diagnostic::error(format!("{described}; the kernel allows at most {most} (.maxntid)"))
+                .help("use a smaller block, or raise the kernel's __launch_bounds__")
+        } else {
+            return Some(block);
+        };
+        self.refuse(axes.span, error)
+    }
+
+    fn cluster(&mut self, launch: &Launch, kernel: Option<Kernel>) -> Option<Option<Dim3>> {
+        let bounds = kernel.map(|(_, entry)| entry.bounds).unwrap_or_default();
+        let required =
+            bounds.required_cluster.or(kernel.and_then(|(artifact, _)| artifact.hints.as_ref()?.cluster));
+        let span = launch.cluster.as_ref().map_or(launch.span, |axes| axes.span);
+        let Some(cluster) = self
+            .optional(launch.cluster.as_ref(), |planner, axes| planner.dim3(axes, "cluster"))?
+            .or(required)
+        else {
+            let error = Diagnostic::error(
+                "the kernel must be launched in clusters (.explicitcluster), and there is no `cluster`",
+            );
+            return if bounds.explicit_cluster {
+                self.refuse(span, error.help("add one, as `cluster: 2`"))
+            } else {
+                Some(None)
+            };
+        };
+        let (described, limit) = (fit::product("cluster", cluster, "block"), self.gpu.limits.cluster);
+        let error = if let Some(required) = required.filter(|required| *required != cluster) {
+            Diagnostic::error(format!(
+                "{described}; the kernel requires exactly {required} (.reqnctapercluster)"
+            ))
+            .help("leave `cluster` out")
+        } else if limit == 0 && cluster == Dim3::ONE {
+            return Some(None);
+        } else if limit == 0 {
+            Diagnostic::error(format!(
+                "{described}, but {} ({}) has no clusters",
+                self.gpu.name, self.gpu.arch
+            ))
+            .help("they need sm_90 or later")
+        } else if cluster.count() > limit.into() {
+            Diagnostic::error(format!("{described}; the limit is {limit}"))
+        } else if let Some(most) = bounds.max_cluster_blocks.filter(|most| cluster.count() > (*most).into()) {
+            Diagnostic::error(format!("{described}; the kernel allows at most {most} (.maxclusterrank)"))
+        } else {
+            return Some(Some(cluster));
+        };
+        self.refuse(span, error)
+    }
+
+    fn dynamic_shared(&mut self, launch: &Launch, kernel: Option<Kernel>) -> Option<u32> {
+        let needed = kernel.and_then(|(artifact, _)| artifact.hints.as_ref()).map_or(0, |hints| hints.shared);
+        let span: Span = launch.shared.as_ref().map_or(launch.span, |text| text.span);
+        let given = self.optional(launch.shared.as_ref(), |planner, text| {
+            planner.whole(text, "`shared`", 0..=u64::MAX)
+        })?;
+        let shared = given.unwrap_or(needed.into());
+        if shared < needed.into() {
+            let error = Diagnostic::error(format!(
+                "`shared` is {shared} bytes, and Triton's metadata asks for {needed}"
+            ));
+            return self.refuse(span, error.help("leave `shared` out"));
+        }
+        let fixed = kernel.map_or(0, |(_, entry)| entry.resources.static_shared);
+        self.accept(span, fit::check_shared(fixed, shared, self.gpu))?;
+        Some(shared as u32)
+    }
+}

@@ -1,0 +1,260 @@
+//! Plans the initial contents of a buffer, or of each field of a struct.
+
+use super::Planner;
+use super::names::unknown;
+use super::values::Extra;
+use crate::blob::{Blob, ContentId};
+use crate::diagnostic::Diagnostic;
+use crate::expr::{Formula, Inputs};
+use crate::plan::{Buffer, BufferId, Element, Field, Init};
+use crate::tensor::{DType, Number};
+use crate::text::counted;
+use crate::workspace::{Located, Span, Text, model};
+
+const MOST_POINTERS: u64 = 1 << 20;
+
+/// The numbers that an init fills: a buffer's, or one field's.
+struct Target<'a> {
+    id: BufferId,
+    /// Chooses the random data, unless a seed does.
+    name: &'a str,
+    dtype: DType,
+    shape: &'a [u64],
+}
+
+impl Planner<'_, '_> {
+    pub fn init(&mut self, init: &Located<model::Init>, id: BufferId, buffer: &Buffer) -> Option<Init> {
+        let error = match (&buffer.element, &init.value) {
+            (_, model::Init::Zeros) => return Some(Init::Fill(Number::Int(0))),
+            (Element::Pointer, model::Init::Pointers(list)) => {
+                return self.pointer_list(list, buffer, init.span);
+            }
+            (Element::Pointer, model::Init::PointerRule(rule)) => return self.pointer_rule(rule, buffer),
+            (Element::Struct { fields, .. }, model::Init::Fields(inits)) => {
+                return self.fields(fields, inits, id, buffer);
+            }
+            (Element::Scalar(dtype), _) => {
+                return self
+                    .numbers(init, &Target { id, name: &buffer.name, dtype: *dtype, shape: &buffer.shape });
+            }
+            (Element::Pointer, _) => {
+                Diagnostic::error("a buffer of pointers takes `init: {pointers: ...}` or `zeros`")
+            }
+            (Element::Struct { fields, .. }, _) => Diagnostic::error(
+                "a buffer of structs takes an init for each field",
+            )
+            .help(format!("as `init: {{{}: ones}}`; fields that are left out are zero", fields[0].name)),
+        };
+        self.refuse(init.span, error)
+    }
+
+    fn fields(
+        &mut self,
+        fields: &[Field],
+        inits: &[(Text, Located<model::Init>)],
+        id: BufferId,
+        buffer: &Buffer,
+    ) -> Option<Init> {
+        let names = fields.iter().map(|field| field.name.as_str());
+        let named =
+            self.each(inits, |planner, (name, _)| match names.clone().any(|field| field == name.as_str()) {
+                true => Some(()),
+                false => planner.refuse(name.span, unknown("field", name.as_str(), names.clone())),
+            });
+        let planned = self.each(fields, |planner, field| {
+            let Some((_, init)) = inits.iter().find(|(name, _)| name.as_str() == field.name) else {
+                return Some(Init::Fill(Number::Int(0)));
+            };
+            let shape: Vec<_> =
+                buffer.shape.iter().copied().chain((field.count > 1).then_some(field.count)).collect();
+            let name = format!("{}.{}", buffer.name, field.name);
+            planner.numbers(init, &Target { id, name: &name, dtype: field.dtype, shape: &shape })
+        });
+        named.and(planned).map(Init::Fields)
+    }
+
+    fn numbers(&mut self, init: &Located<model::Init>, target: &Target) -> Option<Init> {
+        Some(match &init.value {
+            model::Init::Zeros => Init::Fill(Number::Int(0)),
+            model::Init::Ones => Init::Fill(Number::Int(1)),
+            model::Init::Iota => Init::Iota,
+            model::Init::Fill(value) => Init::Fill(self.element_value(value, target.dtype)?),
+            model::Init::Uniform { range, seed } => {
+                let bounds = self.each(range, |planner, bound| planner.element_value(bound, target.dtype));
+                let (seed, bounds) = (self.seed(seed.as_ref(), target)?, bounds?);
+                let (low, high) = (bounds[0], bounds[1]);
+                if !(low.as_f64() <= high.as_f64() && bounds.iter().all(|bound| bound.as_f64().is_finite())) {
+                    let message =
+                        format!("`uniform` needs finite bounds with the low one first, not [{low}, {high}]");
+                    return self.refuse(init.span, Diagnostic::error(message));
+                }
+                Init::Uniform { low, high, seed }
+            }
+            model::Init::Normal { moments: [mean, deviation], seed } => {
+                let (mean, deviation) = (self.number(mean), self.amount(deviation, "the standard deviation"));
+                Init::Normal {
+                    seed: self.seed(seed.as_ref(), target)?,
+                    mean: mean?.as_f64(),
+                    deviation: deviation?,
+                }
+            }
+            model::Init::Expr(text) => {
+                let formula = self.formula(text, target.shape, Extra::Nothing)?;
+                if formula.reads().iter().any(|read| read.buffer == target.id) {
+                    return self.refuse(
+                        text.span,
+                        Diagnostic::error(format!("the init of `{}` reads itself", target.name)),
+                    );
+                }
+                self.check_reads(&formula, text.span)?;
+                Init::Formula(formula)
+            }
+            model::Init::Values(values) => Init::Bytes(self.listed(values, target, init.span)?),
+            model::Init::Data(data) => {
+                let (element, shape) = (Element::Scalar(target.dtype), target.shape.to_vec());
+                Init::Bytes(self.load(data, target.name, Some(element), Some(shape), true)?.2)
+            }
+            model::Init::Pointers(_) | model::Init::PointerRule(_) | model::Init::Fields(_) => {
+                return self.refuse(init.span, Diagnostic::error("`pointers` needs a buffer of `type: ptr`"));
+            }
+        })
+    }
+
+    pub fn check_reads(&mut self, formula: &Formula, span: Span) -> Option<()> {
+        let initial = formula.reads().into_iter().filter(|read| !read.result);
+        self.each(initial, |planner, read| planner.check_initialised(read.buffer, span)).map(drop)
+    }
+
+    /// Poison and addresses are no values to compute with.
+    pub fn check_initialised(&mut self, id: BufferId, span: Span) -> Option<()> {
+        let buffer = self.buffer_states[id].known()?;
+        let error = match self.allocations.get(buffer.slice.allocation)?.init {
+            Init::Poison => Diagnostic::error(format!(
+                "this reads the initial contents of `{}`, which has no `init`",
+                buffer.name
+            ))
+            .help("give it one; `count` alone can read a result, as `got.NAME[0]`"),
+            Init::Pointers(_) => {
+                Diagnostic::error(format!("`{}` holds addresses, which only the device knows", buffer.name))
+            }
+            _ => return Some(()),
+        };
+        self.refuse(span, error)
+    }
+
+    fn element_value(&mut self, text: &Text, dtype: DType) -> Option<Number> {
+        let value = self.number(text)?;
+        self.accept(text.span, dtype.encode(value))?;
+        Some(value.whole().filter(|_| !dtype.is_float()).map_or(value, Number::Int))
+    }
+
+    /// Seeds are part of the format: the same name gives the same data in every release.
+    fn seed(&mut self, seed: Option<&Text>, target: &Target) -> Option<u64> {
+        let of_name = ContentId::of(target.name.as_bytes()).0.first_chunk().copied().map(u64::from_le_bytes);
+        seed.map_or(of_name, |seed| self.whole(seed, "the seed", 0..=u64::MAX))
+    }
+
+    fn listed(&mut self, values: &[Text], target: &Target, span: Span) -> Option<ContentId> {
+        self.check_count(values.len(), "value", target.name, target.shape, span)?;
+        let size = target.dtype.size() as usize;
+        let mut bytes = Vec::with_capacity(values.len() * size);
+        for text in values {
+            let value = self.number(text)?;
+            bytes.extend(&self.accept(text.span, target.dtype.encode(value))?.to_le_bytes()[..size]);
+        }
+        Some(self.shared.blobs.insert(Blob::new(bytes)))
+    }
+
+    fn check_count(&mut self, count: usize, noun: &str, name: &str, shape: &[u64], span: Span) -> Option<()> {
+        let needed: u64 = shape.iter().product();
+        if count as u64 == needed {
+            return Some(());
+        }
+        let message = format!(
+            "this lists {}, and `{name}` has {}",
+            counted(count as u64, noun),
+            counted(needed, "element")
+        );
+        self.refuse(span, Diagnostic::error(message))
+    }
+
+    fn pointer_list(&mut self, list: &[Option<model::Pointer>], buffer: &Buffer, span: Span) -> Option<Init> {
+        self.check_count(list.len(), "pointer", &buffer.name, &buffer.shape, span)?;
+        let pointers = self.each(list, |planner, pointer| {
+            planner.optional(pointer.as_ref(), |planner, pointer| {
+                if let Some(stride) = &pointer.stride {
+                    return planner
+                        .refuse(stride.span, Diagnostic::error("one pointer of a list has no `stride`"));
+                }
+                let (id, target) = planner.buffer_named(&pointer.buffer)?;
+                let offset = planner.optional(pointer.offset.as_ref(), |planner, offset| {
+                    planner.whole(offset, "the offset", 0..=u64::MAX)
+                })?;
+                Some((id, planner.pointer_into(&target, offset.unwrap_or(0).into(), pointer.buffer.span)?))
+            })
+        });
+        pointers.map(Init::Pointers)
+    }
+
+    /// Pointer `i` is at `offset + i * stride`. With neither, the pointers divide their target evenly.
+    fn pointer_rule(&mut self, rule: &model::Pointer, buffer: &Buffer) -> Option<Init> {
+        let (span, count) = (rule.buffer.span, buffer.len());
+        let (id, target) = self.buffer_named(&rule.buffer)?;
+        if count > MOST_POINTERS {
+            return self.refuse(
+                span,
+                Diagnostic::error(format!("these are {count} pointers; the limit is {MOST_POINTERS}")),
+            );
+        }
+        let stride = match (&rule.stride, &rule.offset, &target.strides) {
+            (Some(stride), ..) => self.whole(stride, "the stride", 0..=u64::MAX)?,
+            (_, Some(_), _) => 0,
+            (.., Some(strides)) if target.shape[0] == count => strides[0],
+            (.., None) if target.len().is_multiple_of(count) => target.len() / count,
+            _ => {
+                let message = format!(
+                    "{count} pointers do not divide `{}`, of shape {:?}, evenly",
+                    target.name, target.shape
+                );
+                return self.refuse(span, Diagnostic::error(message).help("give a `stride` or an `offset`"));
+            }
+        };
+        let offsets =
+            self.optional(rule.offset.as_ref(), |planner, text| planner.offsets(text, &buffer.shape))?;
+        let pointer = |index: u64| {
+            let offset = offsets.as_ref().map_or(0, |offsets| offsets[index as usize]);
+            Some(Some((
+                id,
+                self.pointer_into(
+                    &target,
+                    i128::from(offset) + i128::from(index) * i128::from(stride),
+                    span,
+                )?,
+            )))
+        };
+        (0..count).map(pointer).collect::<Option<_>>().map(Init::Pointers)
+    }
+
+    fn offsets(&mut self, text: &Text, shape: &[u64]) -> Option<Vec<i64>> {
+        let formula = self.formula(text, shape, Extra::Nothing)?;
+        if !formula.reads().is_empty() {
+            return self.refuse(text.span, Diagnostic::error("a pointer's `offset` cannot read a buffer"));
+        }
+        let mut bytes = vec![0; 8 * formula.element_count() as usize];
+        self.accept(text.span, formula.evaluate(&Inputs::default(), DType::I64, &mut bytes, &mut []))?;
+        Some(bytes.as_chunks().0.iter().copied().map(i64::from_le_bytes).collect())
+    }
+
+    /// As in C, a pointer may be just past the end.
+    fn pointer_into(&mut self, target: &Buffer, element: i128, span: Span) -> Option<u64> {
+        let elements = target.slice.size / target.element.size();
+        match u64::try_from(element) {
+            Ok(element) if element <= elements => Some(element * target.element.size()),
+            _ => {
+                let message =
+                    format!("a pointer is at element {element} of `{}`, which has {elements}", target.name);
+                self.refuse(span, Diagnostic::error(message))
+            }
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! Plans `work` and `timing`, and checks what `--set` and `sweep` say about vars.
+
+use super::names::unknown;
+use super::{Planner, Request};
+use crate::diagnostic::{Diagnostic, Place};
+use crate::plan::{Cache, Method, TimingPlan, Work};
+use crate::workspace::{Problems, Span, Text, Workspace};
+
+const MOST_RUNS: u64 = 1_000_000;
+
+impl Planner<'_, '_> {
+    pub fn work(&mut self) -> Option<Work> {
+        let workspace = self.workspace;
+        let mut amount = |text: &Option<Text>, what| {
+            self.optional(text.as_ref(), |planner, text| planner.amount(text, what))
+        };
+        let (bytes, flops) =
+            (amount(&workspace.work_bytes, "`bytes`"), amount(&workspace.work_flops, "`flops`"));
+        Some(Work { bytes: bytes?, flops: flops? })
+    }
+
+    pub fn timing(&mut self) -> TimingPlan {
+        let timing = &self.workspace.timing;
+        let mut runs = |text: &Option<Text>, what, least| {
+            Some(self.whole(text.as_ref()?, what, least..=MOST_RUNS)? as u32)
+        };
+        TimingPlan {
+            cache: if timing.cache == Some(Cache::Hot.name()) { Cache::Hot } else { Cache::Cold },
+            method: [Method::Cupti, Method::Events]
+                .into_iter()
+                .find(|method| Some(method.name()) == timing.method),
+            warmup: runs(&timing.warmup, "`warmup`", 0),
+            samples: runs(&timing.samples, "`samples`", 1),
+            budget: timing.budget,
+            cooldown: timing.cooldown,
+        }
+    }
+
+    /// They need not hold for the vars as they stand, but they have to make sense.
+    pub fn check_sweep_conditions(&mut self) {
+        for condition in self.workspace.sweep.iter().flat_map(|sweep| &sweep.conditions) {
+            self.number(condition);
+        }
+    }
+}
+
+pub fn check_var_names(workspace: &Workspace, request: &Request, problems: &mut Problems) {
+    let layers = [&workspace.top].into_iter().chain(workspace.variants.iter().map(|(_, layer)| layer));
+    let vars = layers.flat_map(|layer| &layer.vars).map(|(name, _)| name.as_str());
+    let is_var = |name: &str| vars.clone().any(|var| var == name);
+    for (name, value) in request.overrides.iter().filter(|(name, _)| !is_var(name)) {
+        let error = unknown("var", name, vars.clone()).at(Place::file(&workspace.source.file));
+        problems.add(
+            Span::default(),
+            Diagnostic { message: format!("--set {name}={value}: {}", error.message), ..error },
+        );
+    }
+    let Some(sweep) = &workspace.sweep else { return };
+    let mut swept = Vec::new();
+    for name in sweep.over.iter().flat_map(|axis| &axis.vars) {
+        if !is_var(name.as_str()) {
+            problems.add(name.span, unknown("var", name.as_str(), vars.clone()));
+        } else if swept.contains(&name.as_str()) {
+            problems.add(name.span, Diagnostic::error(format!("`{}` is swept twice", name.value)));
+        } else {
+            swept.push(name.as_str());
+        }
+    }
+    for name in sweep.per.iter().filter(|name| !swept.contains(&name.as_str())) {
+        problems.add(name.span, unknown("swept var", name.as_str(), swept.iter().copied()));
+    }
+}

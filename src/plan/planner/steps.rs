@@ -1,0 +1,171 @@
+//! Puts each step together from its kernel, its dimensions and its arguments.
+
+use super::Planner;
+use super::kernels::kernel_span;
+use super::names::State;
+use crate::blob::ContentId;
+use crate::diagnostic::Diagnostic;
+use crate::kernel::Artifact;
+use crate::plan::{Access, Allocation, Buffer, BufferId, Element, Image, Init, Slice, Step, fit};
+use crate::tensor::DType;
+use crate::workspace::model::Launch;
+use crate::workspace::{Span, Text};
+
+const MOST_REPEATS: u64 = 100_000;
+
+impl Planner<'_, '_> {
+    pub fn steps(&mut self) -> Option<Vec<Step>> {
+        let (launches, mut streams) = (self.launches.clone(), vec![String::from("default")]);
+        let steps = self.each(launches.iter().enumerate(), |planner, (index, launch)| {
+            planner.step = Some(index);
+            planner.plan_step(index, launch, &mut streams)
+        });
+        self.step = None;
+        let mut steps = steps?;
+        let names: Vec<_> = steps.iter().map(|step| step.name.clone()).collect();
+        for (index, step) in steps.iter_mut().enumerate() {
+            if names.iter().filter(|name| **name == step.name).count() > 1 {
+                step.name = format!("{} #{}", step.name, index + 1);
+            }
+        }
+        Some(steps)
+    }
+
+    fn plan_step(&mut self, index: usize, launch: &Launch, streams: &mut Vec<String>) -> Option<Step> {
+        if launch.broken {
+            return None;
+        }
+        let artifact = self.artifact(index);
+        let entry = artifact.as_ref().and_then(|artifact| {
+            let name = self.optional(launch.entry.as_ref(), Self::fill)?;
+            let span = launch.entry.as_ref().map_or(kernel_span(launch), |entry| entry.span);
+            self.accept(span, artifact.entry(name.as_deref()))
+        });
+        // Without the kernel, as much is checked as does not need it.
+        let kernel = artifact.as_deref().zip(entry);
+        let dimensions = self.dimensions(launch, kernel);
+        let pieces = self.arguments(launch, kernel);
+        let name = self.optional(launch.name.as_ref(), Self::fill);
+        let repeat = self.optional(launch.repeat.as_ref(), |planner, text| {
+            planner.whole(text, "`repeat`", 1..=MOST_REPEATS)
+        });
+        let zero = self.each(launch.zero.iter().flatten(), Self::zeroed);
+        let stream = self.optional(launch.stream.as_ref(), Self::fill).map(|name| {
+            let name = name.unwrap_or_else(|| streams[0].clone());
+            streams.iter().position(|known| *known == name).unwrap_or_else(|| {
+                streams.push(name);
+                streams.len() - 1
+            })
+        });
+        let (artifact, entry) = kernel?;
+        let globals = self.each(launch.globals.iter().flatten(), |planner, (symbol, buffer)| {
+            planner.global(artifact, symbol, buffer)
+        });
+        let grid_span = launch.extent.as_ref().map_or(launch.span, |extent| extent.axes.span);
+        let block_span = launch.block.as_ref().map_or(launch.span, |block| block.span);
+        let (grid_place, block_place) = (self.place(grid_span), self.place(block_span));
+        let fitted = dimensions.and_then(|(geometry, late_grid)| {
+            let launch = fit::Launch {
+                geometry,
+                late_grid: late_grid.as_ref(),
+                grid_place: &grid_place,
+                block_place: &block_place,
+            };
+            let gpu = self.gpu;
+            let fitted = launch
+                .fit(gpu, &entry.resources, &mut |geometry| Ok(gpu.occupancy(&entry.resources, geometry)));
+            Some((self.accept(grid_span, fitted)?, late_grid))
+        });
+        let blocks = fitted.as_ref().map_or(1, |(geometry, _)| geometry.grid.count());
+        let packed = self.pack(launch, artifact, entry, pieces?, blocks)?;
+        let (geometry, late_grid) = fitted?;
+        Some(Step {
+            name: name?.unwrap_or_else(|| entry.display.clone()),
+            image: self.image(artifact),
+            entry: entry.clone(),
+            geometry,
+            late_grid,
+            params: packed.params,
+            patches: packed.patches,
+            args: packed.args,
+            globals: globals?,
+            stream: stream? as u32,
+            repeat: repeat?.unwrap_or(1) as u32,
+            zero: zero?,
+            place: self.place(launch.span),
+            grid_place,
+            block_place,
+        })
+    }
+
+    fn image(&mut self, artifact: &Artifact) -> Image {
+        let blobs = &mut self.shared.blobs;
+        Image {
+            name: artifact.name.clone(),
+            format: artifact.format,
+            code: blobs.insert(artifact.image.clone()),
+            ptx: artifact.ptx.as_ref().map(|ptx| (ptx.name.clone(), blobs.insert(ptx.text.clone()))),
+            ptx_version: artifact.ptx_version,
+        }
+    }
+
+    /// A buffer whose bytes can be copied or cleared in one piece.
+    fn contiguous(&mut self, name: &Text, key: &str) -> Option<(BufferId, Buffer)> {
+        let (id, buffer) = self.buffer_named(name)?;
+        if buffer.strides.is_some() {
+            return self.refuse(
+                name.span,
+                Diagnostic::error(format!("`{key}` cannot take `{}`, which has strides", buffer.name)),
+            );
+        }
+        Some((id, buffer))
+    }
+
+    fn zeroed(&mut self, name: &Text) -> Option<BufferId> {
+        let (id, buffer) = self.contiguous(name, "zero")?;
+        if buffer.access == Some(Access::Read) {
+            return self.refuse(
+                name.span,
+                Diagnostic::error(format!("`{}` has `access: read`, so it cannot be zeroed", buffer.name)),
+            );
+        }
+        Some(id)
+    }
+
+    fn global(&mut self, artifact: &Artifact, symbol: &Text, name: &Text) -> Option<(String, BufferId)> {
+        let global = self.fill(symbol).and_then(|filled| self.accept(symbol.span, artifact.global(&filled)));
+        let ((id, buffer), global) = (self.contiguous(name, "globals")?, global?);
+        if buffer.slice.size > global.size {
+            let message = format!(
+                "`{}` has {} bytes, and the variable `{}` only {}",
+                buffer.name, buffer.slice.size, global.display, global.size
+            );
+            return self.refuse(name.span, Diagnostic::error(message));
+        }
+        Some((global.name.clone(), id))
+    }
+
+    /// A buffer that the workspace does not declare, for a kernel's hidden argument.
+    pub fn scratch(&mut self, bytes: u64, span: Span) -> BufferId {
+        let id = self.buffer_states.len();
+        let mut names = (id - self.workspace.buffers.len()..).map(|count| format!("triton_scratch_{count}"));
+        let name = names.find(|name| !self.names.contains_key(name.as_str())).unwrap_or_default();
+        let slice = Slice { allocation: self.allocations.len(), offset: 0, size: bytes };
+        self.allocations.push(Allocation {
+            owner: id,
+            bytes,
+            init: Init::Poison,
+            key: ContentId::of_value(&(&name, bytes)),
+        });
+        self.buffer_states.push(State::Known(Buffer {
+            name,
+            element: Element::Scalar(DType::U8),
+            shape: vec![bytes],
+            strides: None,
+            slice,
+            access: Some(Access::Workspace),
+            place: self.place(span),
+        }));
+        id
+    }
+}

@@ -1,0 +1,206 @@
+//! Plans a tiled tensor map, and holds it to the rules of `cuTensorMapEncodeTiled`.
+
+use super::Planner;
+use crate::diagnostic::Diagnostic;
+use crate::gpu::Arch;
+use crate::kernel::Descriptor;
+use crate::plan::{Buffer, Element, TensorMap};
+use crate::tensor::{DType, Layout};
+use crate::workspace::{Located, Span, Text, model};
+
+impl Planner<'_, '_> {
+    /// With what reports say of it. `hint` is what Triton compiled the kernel for.
+    pub fn tensor_map(
+        &mut self,
+        declared: &model::TensorMap,
+        hint: Option<&Descriptor>,
+        span: Span,
+    ) -> Option<(TensorMap, String)> {
+        let swizzle = self.byte_option(declared.swizzle.as_ref(), "swizzle", &[32, 64, 128]);
+        let interleave = self.byte_option(declared.interleave.as_ref(), "interleave", &[16, 32]);
+        let l2_promotion = self.byte_option(declared.l2_promotion.as_ref(), "l2_promotion", &[64, 128, 256]);
+        let (id, buffer) = self.buffer_named(&declared.buffer)?;
+        let steps = self.optional(declared.element_strides.as_ref(), |planner, steps| {
+            planner.per_axis(steps, &buffer, "element_strides", 8)
+        });
+        let given_box = self.optional(declared.box_shape.as_ref(), |planner, sizes| {
+            planner.per_axis(sizes, &buffer, "box", 256)
+        })?;
+        let hinted_box = hint.map(|hint| hint.box_shape.iter().rev().copied().collect::<Vec<_>>());
+        // Triton narrows the box it copies to the width of its swizzle, so its own figures win.
+        let Some(box_dims) = hinted_box.or(given_box).filter(|sizes| sizes.len() == buffer.shape.len())
+        else {
+            let error = Diagnostic::error(format!(
+                "a tensor map of `{}` needs a `box` with a size for each of its {} axes",
+                buffer.name,
+                buffer.shape.len()
+            ));
+            return self.refuse(span, error);
+        };
+        let (dtype, tf32) = self.map_type(declared, &buffer)?;
+        let mut strides = Layout::new(&buffer.shape, buffer.strides.as_deref(), dtype.size()).strides;
+        let innermost = strides.pop()?;
+        let map = TensorMap {
+            buffer: id,
+            dtype,
+            tf32,
+            dims: buffer.shape.iter().rev().copied().collect(),
+            strides: strides.into_iter().rev().collect(),
+            element_strides: steps?.unwrap_or(vec![1; box_dims.len()]),
+            box_dims,
+            interleave: interleave?.unwrap_or(0),
+            swizzle: swizzle?.or(hint.map(|hint| hint.swizzle)).unwrap_or(0),
+            l2_promotion: l2_promotion?.unwrap_or(if hint.is_some() { 128 } else { 0 }),
+            nan_fill: declared.nan_fill.as_ref().is_some_and(|fill| fill.value),
+        };
+        let mut refusals = broken_rules(&map, &buffer, innermost);
+        if !matches!(self.gpu.arch, Arch::Nvidia(90..)) {
+            refusals.push(Diagnostic::error(format!(
+                "tensor maps need sm_90 or later, and {} is {}",
+                self.gpu.name, self.gpu.arch
+            )));
+        }
+        let box_shape: Vec<_> = map.box_dims.iter().rev().collect();
+        let swizzled = if map.swizzle == 0 { String::new() } else { format!(", swizzle {}", map.swizzle) };
+        let text = format!("tensor map of {}, box {box_shape:?}{swizzled}", buffer.name);
+        self.accept(span, if refusals.is_empty() { Ok((map, text)) } else { Err(refusals) })
+    }
+
+    /// `none`, `128` or `128B`.
+    fn byte_option(&mut self, text: Option<&Text>, key: &str, allowed: &[u32]) -> Option<Option<u32>> {
+        self.optional(text, |planner, text| {
+            let spelt = text.as_str().to_lowercase();
+            let bytes = match spelt.strip_suffix('b').map(str::parse) {
+                _ if spelt == "none" => 0,
+                Some(Ok(bytes)) => bytes,
+                _ => planner.whole(text, key, 0..=u32::MAX.into())? as u32,
+            };
+            let error =
+                Diagnostic::error(format!("`{key}` is {bytes}; it must be none or one of {allowed:?} bytes"));
+            if bytes == 0 || allowed.contains(&bytes) {
+                Some(bytes)
+            } else {
+                planner.refuse(text.span, error)
+            }
+        })
+    }
+
+    /// Written in the buffer's axis order, and given innermost first.
+    fn per_axis(
+        &mut self,
+        sizes: &Located<Vec<Text>>,
+        buffer: &Buffer,
+        key: &str,
+        most: u64,
+    ) -> Option<Vec<u32>> {
+        if sizes.value.len() != buffer.shape.len() {
+            let message = format!(
+                "`{key}` needs a size for each axis of `{}`, which is {}",
+                buffer.name,
+                buffer.signature()
+            );
+            return self.refuse(sizes.span, Diagnostic::error(message));
+        }
+        let what = format!("a size in `{key}`");
+        self.each(
+            sizes.value.iter().rev(),
+            |planner, size| Some(planner.whole(size, &what, 1..=most)? as u32),
+        )
+    }
+
+    /// The type, and whether it is tf32.
+    fn map_type(&mut self, declared: &model::TensorMap, buffer: &Buffer) -> Option<(DType, bool)> {
+        let Element::Scalar(own) = buffer.element else {
+            let error = Diagnostic::error(format!(
+                "a tensor map needs numbers, and `{}` is {}",
+                buffer.name,
+                buffer.signature()
+            ));
+            return self.refuse(declared.buffer.span, error.help("map a view of it with `type: u8`"));
+        };
+        let Some(text) = &declared.dtype else { return Some((own, false)) };
+        let tf32 = self.type_name(text)?.eq_ignore_ascii_case("tf32");
+        let dtype = if tf32 { DType::F32 } else { self.dtype(text)? };
+        if dtype.size() != own.size() {
+            let error =
+                Diagnostic::error(format!("`{}` is {own}, which has another size than {dtype}", buffer.name));
+            return self.refuse(text.span, error.help("map a view of it with that `type`"));
+        }
+        Some((dtype, tf32))
+    }
+}
+
+/// `innermost` is the stride of the last axis, in bytes.
+fn broken_rules(map: &TensorMap, buffer: &Buffer, innermost: u64) -> Vec<Diagnostic> {
+    let (name, size, rank) = (&buffer.name, map.dtype.size(), map.dims.len());
+    let align = if map.interleave == 32 { 32 } else { 16 };
+    let row = u64::from(map.box_dims[0]) * size;
+    let box_row = format!("a row of the box is {} × {size} = {row} bytes", map.box_dims[0]);
+    let mut broken = Vec::new();
+    let mut rule = |holds: bool, message: String, help: &str| {
+        if !holds {
+            broken.push(Diagnostic {
+                help: (!help.is_empty()).then(|| help.into()),
+                ..Diagnostic::error(message)
+            });
+        }
+    };
+    rule(rank <= 5, format!("`{name}` has {rank} axes; a tensor map's limit is 5"), "map a view with fewer");
+    rule(
+        map.interleave == 0 || rank >= 3,
+        format!("`interleave` needs at least 3 axes, and `{name}` has {rank}"),
+        "",
+    );
+    rule(map.interleave != 32 || map.swizzle == 32, "`interleave: 32` needs `swizzle: 32`".into(), "");
+    rule(
+        !map.nan_fill || map.dtype.is_float() && size > 1,
+        format!("`oob_fill: nan` needs a float of 16 bits or more, not {}", map.dtype),
+        "",
+    );
+    rule(
+        innermost == size,
+        format!(
+            "the last axis of `{name}` has a stride of {} elements; a tensor map needs 1",
+            innermost / size
+        ),
+        "reorder the view's axes",
+    );
+    let offset = buffer.slice.offset;
+    rule(
+        offset.is_multiple_of(align),
+        format!("`{name}` starts at byte {offset}; a tensor map needs a multiple of {align}"),
+        "change the view's `offset`",
+    );
+    let longest = map.dims.iter().max().unwrap_or(&1);
+    rule(
+        *longest <= 1 << 32,
+        format!("`{name}` has an axis of {longest} elements; a tensor map's limit is 2^32"),
+        "",
+    );
+    for (axis, stride) in map.strides.iter().rev().enumerate() {
+        let described =
+            format!("the stride of axis {axis} of `{name}` is {} × {size} = {stride} bytes", stride / size);
+        let padded = stride.checked_next_multiple_of(align).unwrap_or(*stride) / size;
+        let help = format!("pad the rows to {padded} elements, and map a view with `strides`");
+        rule(
+            stride.is_multiple_of(align),
+            format!("{described}; a tensor map needs a multiple of {align}"),
+            &help,
+        );
+        rule(*stride < 1 << 40, format!("{described}; a tensor map needs less than 2^40"), "");
+    }
+    if map.interleave == 0 {
+        rule(
+            row.is_multiple_of(16),
+            format!("{box_row}; it must be a multiple of 16"),
+            "`box` is in the buffer's own axis order",
+        );
+        let help = format!("make the box's last size at most {}", u64::from(map.swizzle) / size);
+        rule(
+            map.swizzle == 0 || row <= map.swizzle.into(),
+            format!("{box_row}; with `swizzle: {0}` the limit is {0}", map.swizzle),
+            &help,
+        );
+    }
+    broken
+}
