@@ -1,6 +1,6 @@
 //! One narrow trait, and the back ends behind it. Everything is validated before it gets here.
 
-mod cpu;
+pub mod cpu;
 mod cuda;
 mod interface;
 

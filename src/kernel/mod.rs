@@ -27,5 +27,7 @@ pub use assemble::disassemble;
 pub use build::{Builder, Built, Recipe};
 pub use cache::cache_dir;
 pub use command::{absolute_globs, matching_files};
+#[cfg(test)]
+pub use read::from_ptx;
 pub use source::{Language, Source, joined, unreadable};
 pub use triton::{Descriptor, LaunchHints, Scratch};

@@ -1,4 +1,19 @@
-//! The CPU device: executes PTX.
+//! The CPU device: executes PTX. docs/cpu-device.md says what it covers.
 
 mod alu;
+mod decode;
+mod device;
+mod execute;
+mod memory;
+mod module;
+mod observer;
+mod program;
 mod registers;
+mod schedule;
+mod shared;
+mod special;
+#[cfg(test)]
+mod tests;
+mod written;
+
+pub use device::Cpu;

@@ -25,7 +25,7 @@ pub struct Module<'a> {
 }
 
 /// Lines and columns count from 1.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Position {
     pub line: u32,
     pub column: u32,

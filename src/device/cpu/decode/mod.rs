@@ -1,0 +1,236 @@
+//! From a module's syntax tree to the program of one kernel, with every function that it can reach.
+
+mod allocate;
+mod arithmetic;
+mod atomic;
+mod collective;
+mod control;
+mod copy;
+mod function;
+mod modifiers;
+mod operand;
+mod order;
+mod pointer;
+mod transfer;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use self::allocate::{Allocation, Pool};
+use self::modifiers::Modifiers;
+use super::module::Resident;
+use super::program::{ALWAYS, Action, CARRY, Class, FRAME, Op, Origin, Preset, Program, Rare, Reg};
+use super::registers::Slot;
+use crate::diagnostic::{Diagnostic, Failure, nearest};
+use crate::kernel::Entry;
+use crate::kernel::ptx::{self, Instruction, Operand, Position, Scopes};
+
+pub fn decode(
+    module: &ptx::Module,
+    residents: &HashMap<Position, Resident>,
+    entry: &Entry,
+) -> Result<Program, Failure> {
+    let index =
+        module.functions.iter().rposition(|function| function.name == entry.name && function.body.is_some());
+    let index =
+        index.ok_or_else(|| Diagnostic::error(format!("{} has no entry `{}`", module.name, entry.name)))?;
+    let program = Program {
+        file: module.name.into(),
+        rows: FRAME.slot + 1,
+        predicates: CARRY + 1,
+        ..Program::default()
+    };
+    let mut decoder = Decoder {
+        module,
+        residents,
+        entry,
+        scopes: Scopes::new(module),
+        program,
+        homes: HashMap::new(),
+        presets: HashMap::new(),
+        scratch: Pool::default(),
+        strings: HashSet::new(),
+        wanted: vec![index],
+        calls_indirectly: false,
+        body: Body::default(),
+    };
+    decoder.program.callees.resize_with(module.functions.len(), || None);
+    while let Some(index) = decoder.wanted.pop() {
+        if decoder.program.callees[index].is_none() {
+            decoder.function(index)?;
+        }
+    }
+    Ok(decoder.program)
+}
+
+struct Decoder<'m> {
+    module: &'m ptx::Module<'m>,
+    residents: &'m HashMap<Position, Resident>,
+    entry: &'m Entry,
+    scopes: Scopes<'m>,
+    program: Program,
+    /// The variables in memory that have been met, by where they are declared.
+    homes: HashMap<Position, Home>,
+    presets: HashMap<(Preset, Class), Reg>,
+    /// Registers that last for one instruction.
+    scratch: Pool,
+    strings: HashSet<Arc<str>>,
+    /// Functions to decode.
+    wanted: Vec<usize>,
+    calls_indirectly: bool,
+    body: Body<'m>,
+}
+
+/// The function being decoded.
+#[derive(Default)]
+struct Body<'m> {
+    is_entry: bool,
+    allocation: Allocation,
+    /// Branches still name statements.
+    ops: Vec<(Op, Origin)>,
+    /// The lists of `brx.idx`.
+    statements: &'m [ptx::Statement<'m>],
+    /// Of the current instruction, as are `origin` and `afterwards`.
+    guard: Slot,
+    origin: Origin,
+    afterwards: Vec<Action>,
+}
+
+#[derive(Clone, Copy)]
+enum Home {
+    Frame(u32),
+    /// Among the kernel's parameters.
+    Param(u32),
+    Shared(usize),
+}
+
+enum Refusal {
+    /// No assembler would take it.
+    Invalid(String),
+    /// It may well be right, but this device cannot run it. Says which part, unless it is the whole.
+    Unsupported(String),
+}
+
+type Decoded<T> = Result<T, Refusal>;
+
+fn invalid<T>(why: impl Into<String>) -> Decoded<T> {
+    Err(Refusal::Invalid(why.into()))
+}
+
+fn unsupported<T>(what: impl Into<String>) -> Decoded<T> {
+    Err(Refusal::Unsupported(what.into()))
+}
+
+/// The first `N` operands, and the optional ones after them.
+fn split<'o, 'm, const N: usize>(
+    operands: &'o [Operand<'m>],
+) -> Decoded<(&'o [Operand<'m>; N], &'o [Operand<'m>])> {
+    operands
+        .split_first_chunk()
+        .map_or_else(|| invalid(format!("it needs {N} operands, not {}", operands.len())), Ok)
+}
+
+fn exactly<'o, 'm, const N: usize>(operands: &'o [Operand<'m>]) -> Decoded<&'o [Operand<'m>; N]> {
+    operands.try_into().or_else(|_| invalid(format!("it takes {N} operands, not {}", operands.len())))
+}
+
+impl From<Rare> for Action {
+    fn from(rare: Rare) -> Self {
+        Self::Rare(Box::new(rare))
+    }
+}
+
+impl<'m> Decoder<'m> {
+    fn instruction(&mut self, instruction: &'m Instruction<'m>) -> Result<(), Failure> {
+        let source = instruction.location.and_then(|location| self.module.source(location));
+        let source = source.map(|(file, line)| (self.intern(file), line));
+        self.body.origin = Origin { line: instruction.position.line, source, mnemonic: None };
+        self.scratch.release_all();
+        let action = self.guarded(instruction).map_err(|refusal| self.refuse(instruction, refusal))?;
+        self.body.origin.mnemonic = Some(self.intern(&instruction.mnemonic));
+        self.emit(action);
+        self.body.origin.mnemonic = None;
+        std::mem::take(&mut self.body.afterwards).into_iter().for_each(|action| self.emit(action));
+        Ok(())
+    }
+
+    fn guarded(&mut self, instruction: &'m Instruction<'m>) -> Decoded<Action> {
+        self.body.guard = match instruction.guard {
+            Some(guard) if guard.negated => self.predicate(&Operand::Not(guard.predicate))?,
+            Some(guard) => self.predicate(&Operand::Name(guard.predicate))?,
+            None => ALWAYS,
+        };
+        let mut modifiers = Modifiers::of(instruction);
+        let action = self.action(instruction.opcode(), &mut modifiers, &instruction.operands)?;
+        modifiers.finish().map(|()| action)
+    }
+
+    fn action(
+        &mut self,
+        opcode: &str,
+        modifiers: &mut Modifiers,
+        operands: &'m [Operand<'m>],
+    ) -> Decoded<Action> {
+        match opcode {
+            "mov" => self.mov(modifiers, operands),
+            "ld" | "ldu" => self.load(modifiers, operands),
+            "st" | "red" if modifiers.take("async") => self.store_async(opcode, modifiers, operands),
+            "st" if modifiers.take("bulk") => self.store_bulk(modifiers, operands),
+            "st" => self.store(modifiers, operands),
+            "atom" | "red" => self.atomic(opcode, modifiers, operands),
+            "fence" | "membar" => Ok(atomic::fence(modifiers).into()),
+            "cvta" => self.convert_address(modifiers, operands),
+            "isspacep" | "mapa" | "getctarank" => self.inspect_address(opcode, modifiers, operands),
+            "cp" => self.copy(modifiers, operands),
+            "mbarrier" => self.mbarrier(modifiers, operands),
+            "bar" | "barrier" => self.barrier(modifiers, operands),
+            "shfl" | "vote" | "match" | "redux" | "elect" => self.collective(opcode, modifiers, operands),
+            "activemask" => {
+                modifiers.take("b32");
+                Ok(Rare::ActiveMask(self.result(&exactly::<1>(operands)?[0], "b32")?).into())
+            }
+            "bra" | "brx" | "call" | "ret" | "exit" => self.control(opcode, modifiers, operands),
+            "alloca" | "stacksave" | "stackrestore" => self.stack(opcode, modifiers, operands),
+            "trap" | "brkpt" => Ok(Rare::Trap.into()),
+            // Hints to a GPU's caches and schedulers.
+            "prefetch" | "prefetchu" | "applypriority" | "discard" | "createpolicy" | "nanosleep"
+            | "pmevent" | "setmaxnreg" | "griddepcontrol" => {
+                modifiers.take_rest();
+                Ok(Rare::Nothing.into())
+            }
+            _ => self.arithmetic(opcode, &modifiers.take_rest(), operands),
+        }
+    }
+
+    /// Adds an op under the current instruction's guard.
+    fn emit(&mut self, action: Action) {
+        self.body.ops.push((Op { guard: self.body.guard, action }, self.body.origin.clone()));
+    }
+
+    fn intern(&mut self, text: &str) -> Arc<str> {
+        self.strings.get(text).cloned().unwrap_or_else(|| {
+            let shared = Arc::<str>::from(text);
+            self.strings.insert(shared.clone());
+            shared
+        })
+    }
+
+    fn refuse(&self, instruction: &Instruction, refusal: Refusal) -> Failure {
+        let (mnemonic, place) = (&instruction.mnemonic, self.module.place(instruction.position));
+        match refusal {
+            Refusal::Invalid(why) => {
+                Diagnostic::error(format!("`{mnemonic}` is not valid: {why}")).at(place).into()
+            }
+            Refusal::Unsupported(what) => {
+                let what = if what.is_empty() { what } else { format!(": {what}") };
+                let help = match nearest(instruction.opcode(), ptx::OPCODES.iter().copied()) {
+                    Some(near) if near != instruction.opcode() => format!("did you mean `{near}`?"),
+                    _ => "run it on a GPU, with `--device cuda`".into(),
+                };
+                let error =
+                    Diagnostic::error(format!("the CPU device cannot run `{mnemonic}` at {place}{what}"));
+                Failure::unavailable(error.help(help).at(place))
+            }
+        }
+    }
+}

@@ -1,0 +1,281 @@
+//! The CPU device as the runner sees it.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::decode::decode;
+use super::execute::{Grid, Heap, Printed};
+use super::memory::Memory;
+use super::module::Module;
+use super::program::{Callee, Program};
+use super::schedule::{self, Job};
+use super::shared::SharedLayout;
+use super::special::Shape;
+use crate::blob::{Blobs, ContentId};
+use crate::device::{
+    Address, Command, Control, Device, DeviceError, KernelId, KernelInfo, Launch, ModuleId, Result,
+};
+use crate::diagnostic::{Diagnostic, Failure, Place};
+use crate::gpu::{Geometry, Gpu, Occupancy, Resources};
+use crate::kernel::Entry;
+use crate::kernel::ptx::{self, Statement};
+use crate::outcome::{DeviceInfo, DeviceKind};
+use crate::plan::{Image, TensorMap};
+use crate::text;
+
+/// What the driver sets aside for a cooperative grid's barrier.
+const WORKSPACE_BYTES: u64 = 256;
+
+pub struct Cpu {
+    info: DeviceInfo,
+    memory: Memory,
+    modules: HashMap<ModuleId, Module>,
+    kernels: HashMap<KernelId, Kernel>,
+    last_id: u64,
+    /// Allocated when a kernel first needs it.
+    heap: Option<Address>,
+    allocator: Mutex<Heap>,
+    printed: Mutex<Printed>,
+    epoch: Instant,
+}
+
+struct Kernel {
+    module: ModuleId,
+    program: Program,
+    resources: Resources,
+}
+
+impl Cpu {
+    /// It has the limits of `gpu`, and reports its occupancy.
+    pub fn new(gpu: Gpu) -> Self {
+        let name = format!("CPU, modelling {}", gpu.name);
+        let info = DeviceInfo {
+            kind: DeviceKind::Cpu,
+            name,
+            gpu,
+            driver: None,
+            fallback_reason: None,
+            ceilings: None,
+        };
+        let (memory, modules, kernels, allocator, printed) = Default::default();
+        Self {
+            info,
+            memory,
+            modules,
+            kernels,
+            last_id: 0,
+            heap: None,
+            allocator,
+            printed,
+            epoch: Instant::now(),
+        }
+    }
+
+    fn next_id(&mut self) -> u64 {
+        self.last_id += 1;
+        self.last_id
+    }
+
+    fn reserve(&mut self, bytes: u64, label: String) -> Result<Address> {
+        let message = format!("this machine has too little memory for the {} of {label}", text::bytes(bytes));
+        Ok(self
+            .memory
+            .allocate(bytes, label, false)
+            .ok_or_else(|| Failure::invalid(Diagnostic::error(message)))?)
+    }
+
+    fn launch(&mut self, launch: &Launch, control: &Control) -> Result<()> {
+        let Launch { kernel, geometry, ref params, .. } = *launch;
+        let occupancy = self.occupancy(kernel, &geometry)?;
+        self.memory.set_params(params).ok_or_else(|| misuse("the parameters"))?;
+        let workspace = match geometry.cooperative {
+            true => self.reserve(WORKSPACE_BYTES, "the grid's barrier".into())?,
+            false => 0,
+        };
+        let Kernel { program, resources, .. } = &self.kernels[&kernel];
+        let (sms, warps_per_sm) = (self.info.gpu.sms, occupancy.max_warps_per_sm);
+        let shape = Shape { geometry, sms, warps_per_sm, static_shared: resources.static_shared, workspace };
+        let capacity = u64::from(occupancy.blocks_per_sm.max(1) * sms).div_ceil(shape.ranks().into());
+        let layout = SharedLayout::new(program, geometry.shared);
+        self.printed.get_mut().unwrap_or_else(PoisonError::into_inner).next_launch();
+        let Self { memory, allocator: heap, printed, epoch, .. } = &*self;
+        let grid = Grid { program, memory, heap, printed, params, shape, layout, epoch: *epoch };
+        let result = schedule::run(&Job { grid: &grid, capacity, watch: None, only_watched: false }, control);
+        self.memory.free(workspace);
+        result
+    }
+
+    fn copy(&mut self, to: Address, from: Address, bytes: u64) -> Option<()> {
+        let (source, range) = self.memory.find(from, bytes)?;
+        let start = source.bytes.as_ptr().wrapping_add(range.start);
+        let gaps: Vec<_> = source
+            .written
+            .gaps_in(range.clone())
+            .map(|gap| gap.start - range.start..gap.end - range.start)
+            .collect();
+        let (target, range) = self.memory.find(to, bytes)?;
+        // SAFETY: both ranges were found inside live allocations, and `copy` lets them overlap.
+        unsafe { std::ptr::copy(start, target.bytes.as_ptr().add(range.start), range.len()) };
+        target
+            .written
+            .set(range.clone(), gaps.into_iter().map(|gap| gap.start + range.start..gap.end + range.start));
+        Some(())
+    }
+
+    fn fill(&mut self, to: Address, bytes: u64, pattern: u64, poison: bool) -> Option<()> {
+        let (region, range) = self.memory.find(to, bytes)?;
+        let pattern = pattern.rotate_right(8 * (to % 8) as u32).to_le_bytes();
+        let (words, rest) = region.bytes.as_mut()[range.clone()].as_chunks_mut();
+        words.fill(pattern);
+        rest.copy_from_slice(&pattern[..rest.len()]);
+        region.written.set(range.clone(), poison.then_some(range));
+        Some(())
+    }
+}
+
+/// The runner asks only for what it was given, so this is a fault in klab.
+fn misuse(what: &str) -> DeviceError {
+    Failure::unavailable(Diagnostic::error(format!("the CPU device does not hold {what}"))).into()
+}
+
+/// Of the functions that the kernel can reach, without their positions.
+fn machine_code(module: &ptx::Module, program: &Program, entry: &str) -> ContentId {
+    let reached = module.functions.iter().zip(&program.callees);
+    let reached = reached.filter(|(function, callee)| function.name == entry || callee.is_some());
+    let declared =
+        |variable: &ptx::Variable| format!("{} {} {:?}", variable.name, variable.size(), variable.init);
+    let statements =
+        reached.flat_map(|(function, _)| function.body.iter().flatten()).map(|statement| match statement {
+            Statement::Instruction(it) => format!("{:?} {} {:?}", it.guard, it.mnemonic, it.operands),
+            Statement::Variable(variable) => declared(variable),
+            Statement::Label(name, _) => (*name).into(),
+            other => format!("{other:?}"),
+        });
+    ContentId::of_value(&statements.chain(module.variables.iter().map(declared)).collect::<Vec<_>>())
+}
+
+impl Device for Cpu {
+    fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    fn guard_bytes(&self) -> u64 {
+        0
+    }
+
+    fn default_timeout(&self) -> Duration {
+        Duration::from_secs(60)
+    }
+
+    fn free_memory(&self) -> Result<u64> {
+        // SAFETY: `sysconf` only reads a setting.
+        let [pages, page] =
+            [libc::_SC_PHYS_PAGES, libc::_SC_PAGESIZE].map(|name| unsafe { libc::sysconf(name) } as u64);
+        let container =
+            std::fs::read_to_string("/sys/fs/cgroup/memory.max").ok().and_then(|max| max.trim().parse().ok());
+        // The rest is for the host's own copies, and for other programs.
+        let usable = pages.saturating_mul(page).min(container.unwrap_or(u64::MAX)) / 4 * 3;
+        Ok(usable.min(self.info.gpu.memory).saturating_sub(self.memory.allocated()))
+    }
+
+    fn allocate(&mut self, bytes: u64, label: &str) -> Result<Address> {
+        self.reserve(bytes, format!("`{label}`"))
+    }
+
+    fn free(&mut self, address: Address) {
+        self.memory.free(address);
+    }
+
+    fn write(&mut self, address: Address, bytes: &[u8]) -> Result<()> {
+        let (region, range) =
+            self.memory.find(address, bytes.len() as u64).ok_or_else(|| misuse("that memory"))?;
+        region.bytes.as_mut()[range.clone()].copy_from_slice(bytes);
+        region.written.set(range, None);
+        Ok(())
+    }
+
+    fn read(&mut self, address: Address, bytes: &mut [u8]) -> Result<()> {
+        bytes.copy_from_slice(
+            self.memory.slice_mut(address, bytes.len() as u64).ok_or_else(|| misuse("that memory"))?,
+        );
+        Ok(())
+    }
+
+    fn load(&mut self, image: &Image, blobs: &Blobs) -> Result<ModuleId> {
+        let Some((name, text)) = &image.ptx else {
+            let error = Diagnostic::error(format!(
+                "the CPU device runs PTX, and {} holds only machine code",
+                image.name
+            ))
+            .help("give the kernel's PTX or source, or run it on a GPU");
+            return Err(Failure::unavailable(error.at(Place::file(&image.name))).into());
+        };
+        let module =
+            Module::load(name, blobs.get(*text).ok_or_else(|| misuse(name))?.bytes(), &mut self.memory)?;
+        let id = ModuleId(self.next_id());
+        self.modules.insert(id, module);
+        Ok(id)
+    }
+
+    fn unload(&mut self, module: ModuleId) {
+        self.kernels.retain(|_, kernel| kernel.module != module);
+        self.modules.remove(&module).into_iter().for_each(|module| module.unload(&mut self.memory));
+    }
+
+    fn kernel(&mut self, module: ModuleId, entry: &Entry) -> Result<KernelInfo> {
+        let loaded = self.modules.get(&module).ok_or_else(|| misuse("that module"))?;
+        let tree = ptx::parse(&loaded.name, &loaded.text).map_err(|error| Failure::invalid(*error))?;
+        let program = decode(&tree, &loaded.variables, entry)?;
+        let machine_code = machine_code(&tree, &program, &entry.name);
+        let allocates = program
+            .callees
+            .iter()
+            .any(|callee| matches!(callee, Some(Callee::External(name)) if name == "malloc"));
+        if allocates && self.heap.is_none() {
+            self.heap = Some(self.reserve(Heap::BYTES, "the device heap".into())?);
+            self.reset_globals(module)?;
+        }
+        let (id, resources) = (KernelId(self.next_id()), entry.resources);
+        self.kernels.insert(id, Kernel { module, program, resources });
+        Ok(KernelInfo { id, resources, machine_code })
+    }
+
+    fn global(&mut self, module: ModuleId, symbol: &str) -> Result<(Address, u64)> {
+        let mut variables =
+            self.modules.get(&module).into_iter().flat_map(|module| module.variables.values());
+        let found = variables.find(|variable| variable.name == symbol).ok_or_else(|| misuse(symbol))?;
+        Ok((found.address, found.bytes))
+    }
+
+    fn reset_globals(&mut self, module: ModuleId) -> Result<()> {
+        self.modules.get(&module).ok_or_else(|| misuse("that module"))?.reset(&mut self.memory);
+        self.allocator = self.heap.map(Heap::at).unwrap_or_default().into();
+        Ok(())
+    }
+
+    fn occupancy(&mut self, kernel: KernelId, geometry: &Geometry) -> Result<Occupancy> {
+        let kernel = self.kernels.get(&kernel).ok_or_else(|| misuse("that kernel"))?;
+        Ok(self.info.gpu.occupancy(&kernel.resources, geometry))
+    }
+
+    fn encode_tensor_map(&mut self, _map: &TensorMap, _base: Address) -> Result<[u8; 128]> {
+        Err(misuse("tensor maps"))
+    }
+
+    fn execute(&mut self, commands: &[Command], control: &Control) -> Result<()> {
+        commands.iter().try_for_each(|command| match *command {
+            Command::Launch(ref launch) => self.launch(launch, control),
+            Command::Copy { to, from, bytes } => {
+                self.copy(to, from, bytes).ok_or_else(|| misuse("that memory"))
+            }
+            Command::Fill { to, bytes, pattern, poison } => {
+                self.fill(to, bytes, pattern, poison).ok_or_else(|| misuse("that memory"))
+            }
+        })
+    }
+
+    fn take_printed(&mut self) -> String {
+        std::mem::take(self.printed.get_mut().unwrap_or_else(PoisonError::into_inner)).into_text()
+    }
+}

@@ -1,0 +1,130 @@
+//! Asynchronous copies. The bytes move at once; the observer learns when a GPU would have promised them.
+
+use super::Step;
+use super::access::Span;
+use super::fault::{Executed, Fault};
+use crate::device::cpu::observer::{Kind, Observer, Order};
+use crate::device::cpu::program::{Copy, CopyKind, Queue, Reg, Update};
+use crate::device::cpu::registers::{Mask, lanes};
+use crate::device::cpu::shared::{OFFSET_MASK, RANK_SHIFT};
+
+const BULK_ALIGN: u32 = 16;
+
+/// The same place in the shared memory of another block of the cluster.
+pub fn in_rank(at: Span, rank: usize) -> Span {
+    Span { address: at.address & u64::from(OFFSET_MASK) | (rank as u64 + 1) << RANK_SHIFT, ..at }
+}
+
+impl<O: Observer + ?Sized> Step<'_, O> {
+    pub(super) fn copy(&mut self, copy: &Copy, active: Mask) -> Executed {
+        let CopyKind::Small { ref from, filled, ignored } = copy.kind else {
+            return lanes(active).try_for_each(|lane| self.copy_bulk(copy, lane));
+        };
+        let (registers, order) = (&self.warp.registers, Order::Queued(Queue::Copies));
+        let bytes = copy.bytes.get(registers, 0) as u32;
+        let (reading, mut whole) = (active & !registers.predicate(ignored), 0);
+        let mut data = [[0u8; 16]; 32];
+        for lane in lanes(reading) {
+            match filled.get(&self.warp.registers, lane) as usize {
+                0 => {}
+                length if length >= bytes as usize => whole |= 1 << lane,
+                length => self.read_span(self.span(from, lane, bytes), order, &mut data[lane][..length])?,
+            }
+        }
+        while whole != 0 {
+            let reach = self.reach(from, bytes, Kind::Read, whole)?;
+            for lane in lanes(reach.lanes) {
+                // SAFETY: the reach holds `bytes` bytes for the lane, and that is 16 at most.
+                unsafe {
+                    std::ptr::copy_nonoverlapping(reach.at(lane), data[lane].as_mut_ptr(), bytes as usize)
+                };
+            }
+            self.report(&reach, order, 0);
+            whole &= !reach.lanes;
+        }
+        let mut pending = active;
+        while pending != 0 {
+            let (reach, mut changed) = (self.reach(&copy.to, bytes, Kind::Write, pending)?, 0);
+            for lane in lanes(reach.lanes) {
+                let mut old = data[lane];
+                // SAFETY: as above.
+                unsafe { std::ptr::swap_nonoverlapping(reach.at(lane), old.as_mut_ptr(), bytes as usize) };
+                changed |= Mask::from(old != data[lane]) << lane;
+            }
+            self.report(&reach, order, changed);
+            pending &= !reach.lanes;
+        }
+        Ok(())
+    }
+
+    fn copy_bulk(&mut self, copy: &Copy, lane: usize) -> Executed {
+        let value = |reg: &Reg| reg.get(&self.warp.registers, lane);
+        let bytes = value(&copy.bytes) as u32;
+        let align = match copy.kind {
+            CopyKind::Registers { .. } => bytes,
+            CopyKind::Zeros => 8,
+            _ => BULK_ALIGN,
+        };
+        if !bytes.is_multiple_of(align) {
+            return Err(Fault::new(
+                lane,
+                format!("a bulk copy of {bytes} bytes, which is no multiple of {align}"),
+            ));
+        }
+        if bytes == 0 {
+            return Ok(());
+        }
+        let to = self.span(&copy.to, lane, align);
+        // Checked before the size is trusted with an allocation.
+        self.reach_span(to.attempt(bytes as usize, Kind::Write))?;
+        let mut data = vec![0; bytes as usize];
+        match &copy.kind {
+            CopyKind::Bulk { from, mbarrier, multicast, reduce } => {
+                let (mbarrier, ranks) =
+                    (mbarrier.map(|at| self.span(&at, lane, 8)), multicast.as_ref().map(value));
+                self.read_span(self.span(from, lane, align), self.completion(mbarrier)?, &mut data)?;
+                match ranks {
+                    Some(ranks) => lanes(ranks as u16 as Mask).try_for_each(|rank| {
+                        self.deliver_bytes(
+                            in_rank(to, rank),
+                            mbarrier.map(|at| in_rank(at, rank)),
+                            *reduce,
+                            &data,
+                        )
+                    }),
+                    None => self.deliver_bytes(to, mbarrier, *reduce, &data),
+                }
+            }
+            CopyKind::Registers { values, mbarrier, reduce } => {
+                let width = data.len() / values.len();
+                for (element, reg) in data.chunks_mut(width).zip(values) {
+                    element.copy_from_slice(&value(reg).to_le_bytes()[..width]);
+                }
+                self.deliver_bytes(to, Some(self.span(mbarrier, lane, 8)), *reduce, &data)
+            }
+            CopyKind::Zeros | CopyKind::Small { .. } => self.write_span(to, Order::Weak, &data),
+        }
+    }
+
+    /// How a bulk copy completes: through its mbarrier, or else with its group.
+    pub(super) fn completion(&self, mbarrier: Option<Span>) -> Executed<Order> {
+        mbarrier.map_or(Ok(Order::Queued(Queue::BulkCopies)), |at| {
+            Ok(Order::Signalled(self.locate_mbarrier(at)?.id))
+        })
+    }
+
+    fn deliver_bytes(
+        &mut self,
+        to: Span,
+        mbarrier: Option<Span>,
+        reduce: Option<Update>,
+        data: &[u8],
+    ) -> Executed {
+        let order = self.completion(mbarrier)?;
+        match reduce {
+            Some(update) => self.reduce_span(to, order, update, data)?,
+            None => self.write_span(to, order, data)?,
+        }
+        mbarrier.map_or(Ok(()), |at| self.complete_bytes(self.locate_mbarrier(at)?, data.len() as u32))
+    }
+}

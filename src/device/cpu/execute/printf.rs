@@ -1,0 +1,144 @@
+//! Device printf. As with a GPU, the host's C library formats each conversion.
+
+use std::collections::BTreeMap;
+use std::ffi::{CString, c_int};
+use std::sync::PoisonError;
+
+use super::Step;
+use super::access::Span;
+use super::fault::Executed;
+use crate::device::cpu::observer::{Observer, Order};
+use crate::device::cpu::program::Space;
+use crate::text;
+
+const MAX_PRINTED: usize = 1 << 20;
+const MAX_WIDTH: i64 = 4096;
+
+/// Kept in the order of launches and blocks, whichever host thread ran them.
+#[derive(Default)]
+pub struct Printed {
+    launch: u64,
+    texts: BTreeMap<(u64, u64), Vec<u8>>,
+    kept: usize,
+    dropped: u64,
+}
+
+impl Printed {
+    pub fn next_launch(&mut self) {
+        self.launch += 1;
+    }
+
+    fn add(&mut self, cluster: u64, text: &[u8]) {
+        if self.dropped > 0 || self.kept + text.len() > MAX_PRINTED {
+            self.dropped += text.len() as u64;
+        } else if !text.is_empty() {
+            self.kept += text.len();
+            self.texts.entry((self.launch, cluster)).or_default().extend(text);
+        }
+    }
+
+    pub fn into_text(self) -> String {
+        let text =
+            String::from_utf8_lossy(&self.texts.into_values().flatten().collect::<Vec<_>>()).into_owned();
+        if self.dropped == 0 {
+            text
+        } else {
+            format!("{text}\n[{} more left out]\n", text::bytes(self.dropped))
+        }
+    }
+}
+
+/// The arguments that are still to be read.
+struct Values {
+    lane: usize,
+    address: u64,
+    count: u64,
+}
+
+impl<O: Observer + ?Sized> Step<'_, O> {
+    /// Gives the number of arguments, as a GPU's does.
+    pub(super) fn printf(&mut self, format: u64, values: u64, lane: usize) -> Executed<u64> {
+        if format == 0 {
+            return Ok(u64::MAX);
+        }
+        let format = self.string(format, lane)?;
+        let (mut rest, mut text, mut values) =
+            (&format[..], Vec::new(), Values { lane, address: values, count: 0 });
+        while let Some(&byte) = rest.split_off_first() {
+            let length = rest.iter().position(|byte| !b"-+ #0123456789.*hlLjzt".contains(byte));
+            match length.filter(|_| byte == b'%').and_then(|length| rest.split_off(..=length)) {
+                Some([options @ .., conversion]) => {
+                    text.extend(self.convert(options, *conversion, &mut values)?)
+                }
+                _ => text.push(byte),
+            }
+        }
+        self.grid.printed.lock().unwrap_or_else(PoisonError::into_inner).add(self.cluster.index, &text);
+        Ok(values.count)
+    }
+
+    fn next_value(&mut self, values: &mut Values, size: u32) -> Executed<u64> {
+        let address = values.address.checked_next_multiple_of(size.into()).unwrap_or(values.address);
+        let (at, mut bytes) = (Span { lane: values.lane, space: Space::Generic, address, align: 1 }, [0; 8]);
+        self.read_span(at, Order::Weak, &mut bytes[..size as usize])?;
+        (values.address, values.count) = (address + u64::from(size), values.count + 1);
+        Ok(u64::from_le_bytes(bytes))
+    }
+
+    fn convert(&mut self, options: &[u8], conversion: u8, values: &mut Values) -> Executed<Vec<u8>> {
+        match conversion {
+            b'%' => return Ok(b"%".into()),
+            _ if b"diouxXcspfFeEgGaA".contains(&conversion) => {}
+            _ => return Ok([b"%", options, &[conversion]].concat()),
+        }
+        // The specification is rebuilt from its parts, so that the C library only ever sees a sound one.
+        let options = String::from_utf8_lossy(options);
+        let sizes = options.trim_start_matches(['-', '+', ' ', '#', '0']);
+        let flags = &options[..options.len() - sizes.len()];
+        let sizes = sizes.trim_end_matches(char::is_alphabetic);
+        let (width, precision) = sizes.split_once('.').unwrap_or((sizes, "-1"));
+        let mut number = |text: &str| {
+            let value = if text == "*" {
+                (self.next_value(values, 4)? as i32).into()
+            } else {
+                text.parse().unwrap_or(0)
+            };
+            Executed::Ok(i64::clamp(value, -MAX_WIDTH, MAX_WIDTH) as c_int)
+        };
+        let (width, precision) = (number(width)?, number(precision)?);
+        let wide = options.ends_with(['l', 'L', 'j', 'z', 't']);
+        let length = match conversion {
+            b'd' | b'i' | b'o' | b'u' | b'x' | b'X' if wide => "ll",
+            b'd' | b'i' | b'o' | b'u' | b'x' | b'X' => &"hh"[..options.matches('h').count().min(2)],
+            _ => "",
+        };
+        let format =
+            CString::new(format!("%{flags}*.*{length}{}", char::from(conversion))).unwrap_or_default();
+        macro_rules! formatted {
+            ($value:expr) => {{
+                let (value, mut text) = ($value, Vec::<u8>::new());
+                // SAFETY: the format has one conversion, of this value's type, and the size is that of the buffer.
+                let print = |text: &mut [u8]| unsafe {
+                    libc::snprintf(text.as_mut_ptr().cast(), text.len(), format.as_ptr(), width, precision, value)
+                };
+                text.resize(print(&mut []).max(0) as usize + 1, 0);
+                print(&mut text);
+                text.pop();
+                text
+            }};
+        }
+        Ok(match conversion {
+            b's' => {
+                let address = self.next_value(values, 8)?;
+                let string = CString::new(self.string(address, values.lane)?).unwrap_or_default();
+                formatted!(string.as_ptr())
+            }
+            b'p' => formatted!(self.next_value(values, 8)? as *const u8),
+            b'f' | b'F' | b'e' | b'E' | b'g' | b'G' | b'a' | b'A' => {
+                formatted!(f64::from_bits(self.next_value(values, 8)?))
+            }
+            _ if length == "ll" => formatted!(self.next_value(values, 8)? as libc::c_longlong),
+            _ => formatted!(self.next_value(values, 4)? as c_int),
+        })
+    }
+}

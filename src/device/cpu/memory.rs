@@ -1,0 +1,167 @@
+//! The virtual address space. Each allocation lies in the middle of a window of its own, so an address that misses
+//! still tells which buffer it was meant for.
+
+use std::alloc::Layout;
+use std::ptr::NonNull;
+
+use super::written::Written;
+
+const WINDOW_BITS: u32 = 38;
+const MIDDLE: u64 = 1 << (WINDOW_BITS - 1);
+
+/// The windows that are no allocation; 0 holds the null pointer.
+pub const SHARED_WINDOW: usize = 1;
+pub const LOCAL_WINDOW: usize = 2;
+pub const FUNCTION_WINDOW: usize = 3;
+const FIRST_REGION: usize = 4;
+
+/// The constant space is the same in small, so that its addresses fit 32 bits.
+const CONST_BITS: u32 = 18;
+const CONST_MIDDLE: u64 = 1 << (CONST_BITS - 2);
+
+pub fn window_of(address: u64) -> usize {
+    (address >> WINDOW_BITS) as usize
+}
+
+pub const fn window_start(window: usize) -> u64 {
+    (window as u64) << WINDOW_BITS
+}
+
+/// Where the allocation in a window begins.
+pub const fn region_start(window: usize) -> u64 {
+    window_start(window) + MIDDLE
+}
+
+pub fn const_to_generic(address: u64) -> u64 {
+    let window = (address >> CONST_BITS) as usize;
+    region_start(window).wrapping_add(address % (1 << CONST_BITS)).wrapping_sub(CONST_MIDDLE)
+}
+
+pub fn generic_to_const(address: u64) -> u64 {
+    let window = window_of(address);
+    (((window as u64) << CONST_BITS) + CONST_MIDDLE).wrapping_add(address).wrapping_sub(region_start(window))
+}
+
+/// Constant regions take the odd windows, so that an address alone answers `isspacep`.
+pub fn holds(address: u64, constant: bool) -> bool {
+    let window = window_of(address);
+    window >= FIRST_REGION && window % 2 == usize::from(constant)
+}
+
+/// The kernel's parameters, replaced at each launch.
+pub const PARAMS: u64 = region_start(FIRST_REGION + 1);
+
+#[derive(Default)]
+pub struct Memory {
+    regions: Vec<Option<Region>>,
+}
+
+pub struct Region {
+    /// As messages name it.
+    pub label: String,
+    pub bytes: Bytes,
+    pub written: Written,
+}
+
+impl Memory {
+    /// Zeroed. `None` if the host has no room.
+    pub fn allocate(&mut self, bytes: u64, label: String, constant: bool) -> Option<u64> {
+        let taken = |window: &usize| matches!(self.regions.get(*window), Some(Some(_)));
+        let window = (FIRST_REGION + 2 + usize::from(constant)..).step_by(2).find(|window| !taken(window))?;
+        self.place(window, bytes, label)
+    }
+
+    pub fn set_params(&mut self, params: &[u8]) -> Option<()> {
+        let address = self.place(window_of(PARAMS), params.len() as u64, "the kernel's parameters".into())?;
+        self.slice_mut(address, params.len() as u64)?.copy_from_slice(params);
+        Some(())
+    }
+
+    fn place(&mut self, window: usize, bytes: u64, label: String) -> Option<u64> {
+        let bytes = Bytes::zeroed(usize::try_from(bytes).ok().filter(|_| bytes <= MIDDLE)?)?;
+        self.regions.resize_with(self.regions.len().max(window + 1), || None);
+        self.regions[window] = Some(Region { label, bytes, written: Written::default() });
+        Some(region_start(window))
+    }
+
+    pub fn free(&mut self, address: u64) {
+        self.regions.get_mut(window_of(address)).and_then(Option::take);
+    }
+
+    pub fn allocated(&self) -> u64 {
+        self.regions().map(|(_, region)| region.bytes.len() as u64).sum()
+    }
+
+    #[inline(always)]
+    pub fn region(&self, window: usize) -> Option<&Region> {
+        self.regions.get(window)?.as_ref()
+    }
+
+    pub fn regions(&self) -> impl Iterator<Item = (usize, &Region)> {
+        self.regions.iter().enumerate().filter_map(|(window, region)| Some((window, region.as_ref()?)))
+    }
+
+    /// The region that holds all of a range, and the range within it.
+    pub fn find(&mut self, address: u64, bytes: u64) -> Option<(&mut Region, std::ops::Range<usize>)> {
+        let window = window_of(address);
+        let region = self.regions.get_mut(window)?.as_mut()?;
+        let start = address.checked_sub(region_start(window))?;
+        let end = start.checked_add(bytes).filter(|end| *end <= region.bytes.len() as u64)?;
+        Some((region, start as usize..end as usize))
+    }
+
+    pub fn slice_mut(&mut self, address: u64, bytes: u64) -> Option<&mut [u8]> {
+        self.find(address, bytes).map(|(region, range)| &mut region.bytes.as_mut()[range])
+    }
+}
+
+/// Host memory that a kernel's threads read and write at once, as they would a GPU's.
+pub struct Bytes {
+    start: NonNull<u8>,
+    len: usize,
+}
+
+// SAFETY: it owns its allocation, and shared access goes through raw pointers only.
+unsafe impl Send for Bytes {}
+// SAFETY: as above.
+unsafe impl Sync for Bytes {}
+
+impl Bytes {
+    /// Untouched pages cost nothing.
+    pub fn zeroed(len: usize) -> Option<Self> {
+        // SAFETY: the layout's size is not zero.
+        let start = NonNull::new(unsafe { std::alloc::alloc_zeroed(Self::layout(len)?) })?;
+        Some(Self { start, len })
+    }
+
+    fn layout(len: usize) -> Option<Layout> {
+        Layout::from_size_align(len.max(16), 16).ok()
+    }
+
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// 16-aligned.
+    #[inline(always)]
+    pub fn as_ptr(&self) -> *mut u8 {
+        self.start.as_ptr()
+    }
+}
+
+impl AsMut<[u8]> for Bytes {
+    fn as_mut(&mut self) -> &mut [u8] {
+        // SAFETY: the allocation holds `len` initialised bytes, and `&mut self` rules out any other access.
+        unsafe { std::slice::from_raw_parts_mut(self.as_ptr(), self.len) }
+    }
+}
+
+impl Drop for Bytes {
+    fn drop(&mut self) {
+        if let Some(layout) = Self::layout(self.len) {
+            // SAFETY: `zeroed` allocated it with this layout.
+            unsafe { std::alloc::dealloc(self.as_ptr(), layout) }
+        }
+    }
+}

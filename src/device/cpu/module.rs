@@ -1,0 +1,174 @@
+//! A loaded module: its text, and its variables in device memory.
+
+use std::collections::HashMap;
+
+use super::memory::{self, FUNCTION_WINDOW, Memory};
+use crate::diagnostic::{Diagnostic, Failure};
+use crate::kernel::ptx::{self, Linkage, Operand, Position, Scopes, Space, Symbol, Variable};
+
+pub struct Module {
+    pub name: String,
+    pub text: String,
+    /// The global and constant variables, by where they are declared.
+    pub variables: HashMap<Position, Resident>,
+}
+
+pub struct Resident {
+    pub name: String,
+    pub address: u64,
+    pub bytes: u64,
+    /// Its first bytes; the rest are zero.
+    initial: Vec<u8>,
+}
+
+pub fn function_address(index: usize) -> u64 {
+    memory::region_start(FUNCTION_WINDOW) + 16 * index as u64
+}
+
+pub fn function_at(address: u64) -> Option<usize> {
+    let offset = address.checked_sub(function_address(0)).filter(|offset| offset % 16 == 0)?;
+    usize::try_from(offset / 16).ok()
+}
+
+/// A C++ variable's own name, without its function or namespace.
+pub fn plain_name(symbol: &str) -> String {
+    let demangled = cpp_demangle::Symbol::new(symbol).ok().filter(|_| symbol.starts_with("_Z"));
+    let full = demangled.and_then(|symbol| symbol.demangle().ok()).unwrap_or_else(|| symbol.into());
+    full.rsplit("::").next().unwrap_or(symbol).into()
+}
+
+impl Module {
+    pub fn load(name: &str, bytes: &[u8], memory: &mut Memory) -> Result<Self, Failure> {
+        let mut module = Self { name: name.into(), text: ptx::clean(bytes), variables: HashMap::new() };
+        match place_variables(&module.name, &module.text, &mut module.variables, memory) {
+            Ok(()) => module.reset(memory),
+            Err(failure) => {
+                module.unload(memory);
+                return Err(failure);
+            }
+        }
+        Ok(module)
+    }
+
+    pub fn reset(&self, memory: &mut Memory) {
+        for variable in self.variables.values() {
+            if let Some(bytes) = memory.slice_mut(variable.address, variable.bytes) {
+                let (first, rest) = bytes.split_at_mut(variable.initial.len());
+                first.copy_from_slice(&variable.initial);
+                rest.fill(0);
+            }
+        }
+    }
+
+    pub fn unload(self, memory: &mut Memory) {
+        self.variables.values().for_each(|variable| memory.free(variable.address));
+    }
+}
+
+fn place_variables(
+    name: &str,
+    text: &str,
+    residents: &mut HashMap<Position, Resident>,
+    memory: &mut Memory,
+) -> Result<(), Failure> {
+    let module = ptx::parse(name, text).map_err(|error| *error)?;
+    let all = module.variables.iter().chain(module.functions.iter().flat_map(ptx::Function::variables));
+    let variables: Vec<_> = all
+        .filter(|variable| matches!(variable.space, Space::Global | Space::Const))
+        .filter(|variable| variable.linkage != Linkage::Extern)
+        .collect();
+    let refuse = |variable: &Variable, why: &str| {
+        Diagnostic::error(format!("`{}` {why}", variable.name)).at(module.place(variable.position))
+    };
+    for variable in &variables {
+        let (label, bytes) = (format!("`{}`", plain_name(variable.name)), variable.size());
+        let address = memory.allocate(bytes, label, variable.space == Space::Const);
+        let address = address.ok_or_else(|| refuse(variable, "is too large for this machine's memory"))?;
+        let resident = Resident { name: variable.name.into(), address, bytes, initial: Vec::new() };
+        residents.insert(variable.position, resident);
+    }
+    let scopes = Scopes::new(&module);
+    for variable in &variables {
+        let Some(init) = &variable.init else { continue };
+        let mut initialiser = Initialiser { scopes: &scopes, residents, variable, bytes: Vec::new() };
+        let mut dims = variable.dims.clone();
+        dims.extend((variable.vector > 1).then_some(u64::from(variable.vector)));
+        initialiser
+            .fill(init, &dims, 0)
+            .ok_or_else(|| refuse(variable, "has an initialiser that does not fit it"))?;
+        let initial = initialiser.bytes;
+        residents.entry(variable.position).and_modify(|resident| resident.initial = initial);
+    }
+    Ok(())
+}
+
+struct Initialiser<'a> {
+    scopes: &'a Scopes<'a>,
+    residents: &'a HashMap<Position, Resident>,
+    variable: &'a Variable<'a>,
+    bytes: Vec<u8>,
+}
+
+impl Initialiser<'_> {
+    /// `at` counts scalars.
+    fn fill(&mut self, init: &Operand, dims: &[u64], at: u64) -> Option<()> {
+        if let Operand::Vector(items) = init {
+            let inner = dims.get(1..)?;
+            let step = inner.iter().try_fold(1u64, |step, dim| step.checked_mul(*dim))?;
+            let mut next = at;
+            for item in items {
+                self.fill(item, inner, next)?;
+                next += if matches!(item, Operand::Vector(_)) { step } else { 1 };
+            }
+            return Some(());
+        }
+        let width = self.variable.scalar_bytes() as usize;
+        let (start, value) = (at as usize * width, u128::from(self.scalar(init)?));
+        if (start + width) as u64 > self.variable.size() {
+            return None;
+        }
+        self.bytes.resize(self.bytes.len().max(start + width), 0);
+        self.bytes[start..start + width].copy_from_slice(&value.to_le_bytes()[..width]);
+        Some(())
+    }
+
+    fn scalar(&self, init: &Operand) -> Option<u64> {
+        let address = |name: &str, offset: i64, generic: bool| {
+            let start = match self.scopes.get(name)? {
+                Symbol::Function(index) => function_address(index),
+                Symbol::Variable(variable, _) => match self.residents.get(&variable.position)?.address {
+                    address if variable.space == Space::Const && !generic => {
+                        memory::generic_to_const(address)
+                    }
+                    address => address,
+                },
+                Symbol::Label(_) => return None,
+            };
+            Some(start.wrapping_add_signed(offset))
+        };
+        match *init {
+            Operand::Name(name) => address(name, 0, false),
+            Operand::Offset(name, offset) => address(name, offset, false),
+            Operand::Generic(name, offset) => address(name, offset, true),
+            Operand::Masked(mask, ref inner) => {
+                (self.scalar(inner)? & mask).checked_shr(mask.trailing_zeros())
+            }
+            _ => literal_bits(init, self.variable.ty),
+        }
+    }
+}
+
+/// A literal as a value of type `ty`.
+pub fn literal_bits(literal: &Operand, ty: &str) -> Option<u64> {
+    Some(match (literal, ty) {
+        (&Operand::Int(value), "f32") => (value as f32).to_bits().into(),
+        (&Operand::Int(value), "f64") => (value as f64).to_bits(),
+        (&Operand::Int(value), _) => value as u64,
+        (&Operand::F32(bits), "f64") => f64::from(f32::from_bits(bits)).to_bits(),
+        (&Operand::F32(bits), _) => bits.into(),
+        (&Operand::F64(value), "f64" | "b64" | "u64" | "s64") => value.to_bits(),
+        (&Operand::F64(value), "f16") => half::f16::from_f64(value).to_bits().into(),
+        (&Operand::F64(value), _) => (value as f32).to_bits().into(),
+        _ => return None,
+    })
+}

@@ -1,0 +1,162 @@
+//! The special registers that keep one value for a thread's life.
+
+use crate::gpu::{Dim3, Geometry};
+
+/// Those with a number take an axis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Special {
+    Thread(usize),
+    BlockSize(usize),
+    Block(usize),
+    GridSize(usize),
+    Cluster(usize),
+    Clusters(usize),
+    BlockInCluster(usize),
+    ClusterSize(usize),
+    Rank,
+    Ranks,
+    ExplicitCluster,
+    Lane,
+    Warp,
+    /// The lanes below, at and above this one.
+    LaneMask([bool; 3]),
+    Sm,
+    Sms,
+    WarpsPerSm,
+    DynamicShared,
+    TotalShared,
+    /// The address of a cooperative grid's workspace, shifted right.
+    Workspace(u32),
+    Zero,
+}
+
+/// What all threads of a launch have in common.
+pub struct Shape {
+    pub geometry: Geometry,
+    pub sms: u32,
+    pub warps_per_sm: u32,
+    pub static_shared: u32,
+    pub workspace: u64,
+}
+
+impl Special {
+    pub fn named(name: &str) -> Option<Self> {
+        let (name, component) = name.split_once('.').unwrap_or((name, ""));
+        let axis = ["x", "y", "z"].iter().position(|axis| *axis == component);
+        Some(match name {
+            "%tid" | "%ntid" | "%ctaid" | "%nctaid" if component == "w" => Self::Zero,
+            "%tid" => Self::Thread(axis?),
+            "%ntid" => Self::BlockSize(axis?),
+            "%ctaid" => Self::Block(axis?),
+            "%nctaid" => Self::GridSize(axis?),
+            "%clusterid" => Self::Cluster(axis?),
+            "%nclusterid" => Self::Clusters(axis?),
+            "%cluster_ctaid" => Self::BlockInCluster(axis?),
+            "%cluster_nctaid" => Self::ClusterSize(axis?),
+            "%cluster_ctarank" => Self::Rank,
+            "%cluster_nctarank" => Self::Ranks,
+            "%is_explicit_cluster" => Self::ExplicitCluster,
+            "%laneid" => Self::Lane,
+            "%warpid" => Self::Warp,
+            "%lanemask_lt" => Self::LaneMask([true, false, false]),
+            "%lanemask_le" => Self::LaneMask([true, true, false]),
+            "%lanemask_eq" => Self::LaneMask([false, true, false]),
+            "%lanemask_ge" => Self::LaneMask([false, true, true]),
+            "%lanemask_gt" => Self::LaneMask([false, false, true]),
+            "%smid" => Self::Sm,
+            "%nsmid" => Self::Sms,
+            "%nwarpid" => Self::WarpsPerSm,
+            "%dynamic_smem_size" => Self::DynamicShared,
+            "%total_smem_size" | "%aggr_smem_size" => Self::TotalShared,
+            "%envreg1" => Self::Workspace(32),
+            "%envreg2" => Self::Workspace(0),
+            "%gridid" | "%current_graph_exec" => Self::Zero,
+            _ if name.starts_with("%envreg") => Self::Zero,
+            _ => return None,
+        })
+    }
+
+    /// Whether it changes when a warp is reused for another cluster.
+    pub fn follows_cluster(self) -> bool {
+        matches!(self, Self::Block(_) | Self::Cluster(_) | Self::Sm)
+    }
+
+    pub fn value(self, shape: &Shape, cluster: u64, rank: u32, thread: u32) -> u64 {
+        let Geometry { grid, block, shared, .. } = shape.geometry;
+        let lane = thread % 32;
+        u64::from(match self {
+            Self::Thread(axis) => coordinates(thread.into(), block)[axis],
+            Self::BlockSize(axis) => block.0[axis],
+            Self::Block(axis) => shape.block(cluster, rank)[axis],
+            Self::GridSize(axis) => grid.0[axis],
+            Self::Cluster(axis) => coordinates(cluster, shape.clusters())[axis],
+            Self::Clusters(axis) => shape.clusters().0[axis],
+            Self::BlockInCluster(axis) => coordinates(rank.into(), shape.cluster())[axis],
+            Self::ClusterSize(axis) => shape.cluster().0[axis],
+            Self::Rank => rank,
+            Self::Ranks => shape.ranks(),
+            Self::ExplicitCluster => shape.geometry.cluster.is_some().into(),
+            Self::Lane => lane,
+            Self::Warp => thread / 32,
+            Self::LaneMask(parts) => {
+                let masks = [(1 << lane) - 1, 1 << lane, !1 << lane];
+                masks.into_iter().zip(parts).map(|(mask, wanted)| if wanted { mask } else { 0 }).sum()
+            }
+            Self::Sm => {
+                ((cluster * u64::from(shape.ranks()) + u64::from(rank)) % u64::from(shape.sms)) as u32
+            }
+            Self::Sms => shape.sms,
+            Self::WarpsPerSm => shape.warps_per_sm,
+            Self::DynamicShared => shared,
+            Self::TotalShared => shared + shape.static_shared,
+            Self::Workspace(shift) => (shape.workspace >> shift) as u32,
+            Self::Zero => 0,
+        })
+    }
+}
+
+impl Shape {
+    /// Without clusters, each block is one.
+    pub fn cluster(&self) -> Dim3 {
+        self.geometry.cluster.unwrap_or(Dim3::ONE)
+    }
+
+    pub fn ranks(&self) -> u32 {
+        self.cluster().count() as u32
+    }
+
+    pub fn clusters(&self) -> Dim3 {
+        Dim3(std::array::from_fn(|axis| self.geometry.grid.0[axis] / self.cluster().0[axis]))
+    }
+
+    pub fn warps_per_block(&self) -> u32 {
+        self.geometry.block.count().div_ceil(32) as u32
+    }
+
+    pub fn block(&self, cluster: u64, rank: u32) -> [u32; 3] {
+        let (outer, inner) =
+            (coordinates(cluster, self.clusters()), coordinates(rank.into(), self.cluster()));
+        std::array::from_fn(|axis| outer[axis] * self.cluster().0[axis] + inner[axis])
+    }
+
+    /// `thread (3, 1) of block 7`, for a lane of one of a cluster's warps.
+    pub fn describe(&self, cluster: u64, warp: u32, lane: u32) -> String {
+        let (rank, thread) = (warp / self.warps_per_block(), warp % self.warps_per_block() * 32 + lane);
+        let Geometry { grid, block, .. } = self.geometry;
+        let thread = point(coordinates(thread.into(), block), block);
+        format!("thread {thread} of block {}", point(self.block(cluster, rank), grid))
+    }
+}
+
+fn coordinates(index: u64, Dim3([x, y, _]): Dim3) -> [u32; 3] {
+    let (x, y) = (u64::from(x), u64::from(y));
+    [index % x, index / x % y, index / x / y].map(|coordinate| coordinate as u32)
+}
+
+fn point([x, y, z]: [u32; 3], within: Dim3) -> String {
+    match within.0 {
+        [_, 1, 1] => x.to_string(),
+        [_, _, 1] => format!("({x}, {y})"),
+        _ => format!("({x}, {y}, {z})"),
+    }
+}

@@ -1,0 +1,78 @@
+//! Kernels that are wrong, or beyond this device.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use super::{Case, kernel};
+use crate::device::{Command, Control, Device, DeviceError};
+use crate::diagnostic::Status::{Faulted, Invalid, Unavailable};
+
+#[test]
+fn a_bad_access_names_its_buffer_offset_thread_and_line() {
+    let cases: [(&str, &[&str]); 9] = [
+        (
+            "mad.wide.u32 %d1, %t, 4, %data; st.global.u32 [%d1+4000], 1;",
+            &["write", "4096 of `data`", "thread 24 of block 0"],
+        ),
+        ("ld.global.u8 %r0, [%data-1];", &["offset -1 of `data`, before its start"]),
+        (
+            "mad.wide.u32 %d1, %t, 8, %data; ld.v4.u32 {_, _, _, _}, [%d1];",
+            &["misaligned", "offset 8", "thread 1 "],
+        ),
+        ("mov.u64 %d1, 0; atom.add.u32 %r0, [%d1], 1;", &["null pointer"]),
+        (
+            ".shared .b32 next[4]; st.shared.u32 [next], 1; st.shared.u32 [s+1024], 1;",
+            &["1024 of shared `s`"],
+        ),
+        (".local .b32 a[2]; ld.local.u32 %r0, [a+8];", &["offset 8 of its local memory"]),
+        ("cvta.shared.u64 %d1, s; ld.global.u32 %r0, [%d1];", &["not in global memory"]),
+        ("cvta.param.u64 %d1, data; st.u32 [%d1], 0;", &["parameters, which is read-only"]),
+        (
+            "mapa.shared::cluster.u32 %r2, s, 1; ld.shared::cluster.u32 %r0, [%r2];",
+            &["rank 1 of a cluster of 1"],
+        ),
+    ];
+    for (body, words) in cases {
+        kernel(body).shape(40, 32).fails(Faulted, &[words, &["k.ptx:3"]].concat());
+    }
+}
+
+#[test]
+fn deadlocks_say_who_waits_for_what() {
+    kernel("shr.u32 %r2, %t, 5; bar.sync %r2, 64;")
+        .shape(1, 64)
+        .fails(Faulted, &["deadlock", "barrier 0, which 32 of 64"]);
+    kernel("setp.lt.u32 %p0, %t, 31; @%p0 bar.warp.sync -1; bar.sync 0;")
+        .fails(Faulted, &["deadlock", "lane 31"]);
+    kernel(
+        "mbarrier.init.shared.b64 [s], 1; mbarrier.arrive.expect_tx.shared.b64 _, [s], 64;
+         W: mbarrier.try_wait.parity.shared.b64 %p0, [s], 0; @!%p0 bra W;",
+    )
+    .shape(1, 1)
+    .fails(Faulted, &["deadlock", "0 of 1 arrivals and 64 bytes", "k.ptx:4"]);
+}
+
+#[test]
+fn runaway_kernels_end() {
+    kernel("call f;").head(".func f() { call f; }").fails(Faulted, &["stack overflow"]);
+    kernel("setp.eq.u32 %p0, %t, 5; @%p0 trap;").fails(Faulted, &["trap; thread 5"]);
+    let endless = kernel("L: bra L;");
+    Case { timeout: Duration::from_millis(30), ..endless.clone() }
+        .fails(Faulted, &["timed out after 30ms", "k.ptx:3"]);
+    let ((mut cpu, launch, _), cancelled) = (endless.load().unwrap(), AtomicBool::new(false));
+    let control = Control {
+        cancelled: &cancelled,
+        progress: &|_| cancelled.store(true, Ordering::Relaxed),
+        ..endless.control()
+    };
+    assert!(matches!(cpu.execute(&[Command::Launch(launch)], &control), Err(DeviceError::Cancelled)));
+}
+
+#[test]
+fn what_cannot_run_is_refused_at_its_line() {
+    kernel("tex.1d.v4.s32.s32 {%r0, %r1, %r2, %r3}, [%d1, {%t}];").fails(Unavailable, &["tex.1d", "k.ptx:3"]);
+    kernel("ld.global.novel.u32 %r0, [%data];").fails(Unavailable, &["`.novel`"]);
+    kernel("call launch;").head(".extern .func launch();").fails(Unavailable, &["`launch`"]);
+    kernel("add.u64 %d1, %d1, %t;").fails(Invalid, &["`%t` has 32 bits"]);
+    kernel("add.u32 %r0, %t;").fails(Invalid, &["too few operands"]);
+}

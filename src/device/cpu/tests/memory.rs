@@ -1,0 +1,85 @@
+//! State spaces, widths, atomics and asynchronous copies.
+
+use super::kernel;
+
+#[test]
+fn narrow_loads_extend_as_their_type_says() {
+    let load = |rest: &str| kernel(&format!("st.global.u32 [%data], 0x8182f3f4; {rest}"));
+    load("ld.global.s8 %r0, [%data+1];").gives(|_| 0xffff_fff3);
+    load("ld.global.u16 %r0, [%data+2];").gives(|_| 0x8182);
+    load("ld.global.s32 %d1, [%data]; mov.b64 {_, %r0}, %d1;").gives(|_| u32::MAX);
+    load("ld.global.v4.u8 {%h0, %h1, _, %h3}, [%data]; mov.b32 %r0, {%h1, %h3};").gives(|_| 0x0081_00f3);
+}
+
+#[test]
+fn one_generic_load_reaches_a_different_space_in_each_lane() {
+    kernel(
+        ".local .b32 mine; st.local.b32 [mine], %t; st.shared.b32 [s+8], 100; st.global.b32 [%data], 200;
+         and.b32 %r2, %t, 3; mov.b64 %d1, %data; setp.eq.u32 %p0, %r2, 1; @%p0 cvta.shared.u64 %d1, s+8;
+         setp.eq.u32 %p0, %r2, 2; @%p0 cvta.local.u64 %d1, mine; setp.eq.u32 %p0, %r2, 3; @%p0 ld.const.u64 %d1, [p];
+         ld.b32 %r0, [%d1]; isspacep.global %p1, %d1; @%p1 add.u32 %r0, %r0, 1;",
+    )
+    .head(".const .b32 c[2][2] = {{1}, {7, 8}}; .const .u64 p = generic(c)+12;")
+    .gives(|t| [201, 100, t, 8][t as usize % 4]);
+}
+
+#[test]
+fn wide_values_keep_their_halves() {
+    kernel(
+        ".reg .b128 q, old; .reg .v2 .b32 v; cvt.u64.u32 %d1, %t; mov.b64 %d2, 5; mov.b128 q, {%d1, %d2};
+         mad.wide.u32 %d3, %t, 16, %data; st.global.b128 [%d3], q; atom.global.cas.b128 old, [%d3], q, q;
+         mov.b128 {%d4, %d5}, old; add.u64 %d4, %d4, %d5; mov.b64 {v.x, v.y}, %d4; mov.v2.b32 {%r0, %r2}, v;",
+    )
+    .gives(|t| t + 5);
+}
+
+#[test]
+fn atomics_update_in_lane_order() {
+    let after = |atomic: &str| kernel(&format!("{atomic}; bar.sync 0; ld.b32 %r0, [%data];"));
+    kernel("atom.shared.add.u32 %r0, [s], 2;").shape(1, 64).gives(|t| 2 * t);
+    kernel("atom.global.inc.u32 %r0, [%data], 4;").gives(|t| t % 5);
+    kernel("atom.global.dec.u32 %r0, [%data], 4;").gives(|t| (5 - t % 5) % 5);
+    after("neg.s32 %r2, %t; red.global.min.s32 [%data], %r2").gives(|_| -31i32 as u32);
+    after("add.u32 %r2, %t, 3; atom.cas.b32 %r2, [%data], 0, %r2").gives(|_| 3);
+    after("mov.b32 %r2, 0x40003c00; red.add.noftz.f16x2 [%data], %r2").gives(|_| 0x5400_5000);
+    after("red.global.add.f32 [%data], 0f00000001").gives(|_| 0);
+    after("red.global.v2.f32.add [%data], {1.0, 2.0}").gives(|_| 32f32.to_bits());
+}
+
+#[test]
+fn the_heap_gives_each_thread_its_own_bytes() {
+    kernel(
+        "call (%d1), malloc, (20); st.u32 [%d1+16], %t; bar.sync 0; ld.u32 %r0, [%d1+16]; call free, (%d1);",
+    )
+    .head(".extern .func (.param .b64 p) malloc(.param .b64 n); .extern .func free(.param .b64 p);")
+    .shape(4, 32)
+    .gives(|id| id % 32);
+}
+
+#[test]
+fn cp_async_fills_what_it_does_not_read_with_zeros() {
+    kernel(
+        "mad.wide.u32 %d1, %t, 8, %data; st.global.u64 [%d1], -1; mov.u32 %r2, s; mad.lo.u32 %r2, %t, 8, %r2;
+         st.shared.u64 [%r2], 0x1111111111111111; rem.u32 %r3, %t, 9;
+         cp.async.ca.shared.global [%r2], [%d1], 8, %r3; cp.async.wait_all; ld.shared.u32 %r0, [%r2+4];",
+    )
+    .gives(|t| ((1u64 << (8 * (t % 9).saturating_sub(4))) - 1) as u32);
+}
+
+#[test]
+fn a_bulk_copy_reaches_every_block_of_its_multicast() {
+    kernel(
+        ".shared .b64 m; mov.u32 %r2, s; mad.lo.u32 %r2, %t, 4, %r2; setp.eq.u32 %p0, %t, 0;
+         mad.wide.u32 %d1, %t, 4, %data; st.global.u32 [%d1], %t; @%p0 mbarrier.init.shared.b64 [m], 1;
+         barrier.cluster.arrive; barrier.cluster.wait; @%p0 mbarrier.arrive.expect_tx.shared.b64 _, [m], 128;
+         setp.eq.and.u32 %p1, %b, 1, %p0; mov.b16 %h0, 3;
+         @%p1 cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [s], [%data], 128, [m], %h0;
+         W: mbarrier.try_wait.parity.shared.b64 %p2, [m], 0; @!%p2 bra W;
+         @%p0 cp.reduce.async.bulk.global.shared::cta.bulk_group.add.u32 [%data+128], [s], 128;
+         cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;
+         barrier.cluster.arrive; barrier.cluster.wait; ld.global.u32 %r0, [%d1+128];",
+    )
+    .shape(2, 32)
+    .clusters_of(2)
+    .gives(|id| 2 * (id % 32));
+}

@@ -1,0 +1,114 @@
+//! Small kernels, run on the whole device.
+
+mod control;
+mod faults;
+mod memory;
+mod synchronisation;
+
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use super::Cpu;
+use crate::blob::Blobs;
+use crate::device::{Address, Command, Control, Device, DeviceError, Launch};
+use crate::diagnostic::{Failure, Status};
+use crate::gpu::{Dim3, Geometry, Gpu};
+use crate::kernel::{Format, from_ptx};
+use crate::plan::Image;
+
+/// A kernel's body, from line 3 of `k.ptx`. It finds its thread in `%t`, its block in `%b`, a zeroed buffer `data` of
+/// 1024 words in `%data` and 256 shared words in `s`. What it leaves in `%r0` is its thread's answer.
+#[derive(Clone)]
+pub struct Case {
+    head: String,
+    body: String,
+    geometry: Geometry,
+    timeout: Duration,
+}
+
+pub fn kernel(body: &str) -> Case {
+    let geometry = Geometry::new(Dim3::ONE, Dim3([32, 1, 1]));
+    Case { head: String::new(), body: body.into(), geometry, timeout: Duration::from_secs(30) }
+}
+
+impl Case {
+    /// Declarations outside the kernel.
+    pub fn head(self, head: &str) -> Self {
+        Self { head: head.replace('\n', " "), ..self }
+    }
+
+    pub fn shape(mut self, blocks: u32, threads: u32) -> Self {
+        (self.geometry.grid.0[0], self.geometry.block.0[0]) = (blocks, threads);
+        self
+    }
+
+    pub fn clusters_of(mut self, blocks: u32) -> Self {
+        self.geometry.cluster = Some(Dim3([blocks, 1, 1]));
+        self
+    }
+
+    fn threads(&self) -> u32 {
+        (self.geometry.grid.count() * self.geometry.block.count()) as u32
+    }
+
+    fn text(&self) -> String {
+        format!(
+            ".version 8.8 .target sm_90a .address_size 64 {}\n\
+             .entry k(.param .u64 out, .param .u64 data) {{ .reg .b32 %t, %b, %r<16>; .reg .b64 %o, %data, %d<8>; \
+             .reg .b16 %h<4>; .reg .pred %p<4>; .shared .align 16 .b32 s[256]; mov.u32 %t, %tid.x; mov.u32 %b, %ctaid.x; \
+             ld.param.u64 %data, [data]; mov.b32 %r0, 0;\n{}\n\
+             ld.param.u64 %o, [out]; mov.u32 %r1, %ntid.x; mad.lo.u32 %r1, %r1, %b, %t; mad.wide.u32 %o, %r1, 4, %o; \
+             st.global.u32 [%o], %r0; }}",
+            self.head, self.body
+        )
+    }
+
+    /// The device, the launch and where the answers go.
+    pub fn load(&self) -> Result<(Cpu, Launch, Address), DeviceError> {
+        let artifact = from_ptx("k.ptx", self.text().as_bytes())?;
+        let (mut cpu, mut blobs) = (Cpu::new(Gpu::named("h100").unwrap()), Blobs::default());
+        let code = blobs.insert(artifact.image.clone());
+        let ptx = Some((artifact.name.clone(), code));
+        let module = cpu.load(
+            &Image { name: artifact.name, format: Format::Ptx, code, ptx, ptx_version: None },
+            &blobs,
+        )?;
+        let kernel = cpu.kernel(module, &artifact.entries[0])?.id;
+        let buffers = [cpu.allocate(4 * u64::from(self.threads()), "out")?, cpu.allocate(4096, "data")?];
+        let params = bytemuck::cast_slice(&buffers).to_vec();
+        Ok((cpu, Launch { kernel, geometry: self.geometry, params, stream: 0 }, buffers[0]))
+    }
+
+    pub fn control(&self) -> Control<'static> {
+        static WANTED: AtomicBool = AtomicBool::new(false);
+        Control { timeout: self.timeout, cancelled: &WANTED, progress: &|_| {} }
+    }
+
+    fn run(&self) -> Result<(Vec<u32>, Cpu), DeviceError> {
+        let (mut cpu, launch, out) = self.load()?;
+        cpu.execute(&[Command::Launch(launch)], &self.control())?;
+        let mut answers = vec![0; self.threads() as usize];
+        cpu.read(out, bytemuck::cast_slice_mut(&mut answers))?;
+        Ok((answers, cpu))
+    }
+
+    /// `answer` takes a thread's number in the grid.
+    #[track_caller]
+    pub fn gives(&self, answer: impl Fn(u32) -> u32) {
+        assert_eq!(
+            self.run().unwrap().0,
+            (0..self.threads()).map(answer).collect::<Vec<_>>(),
+            "{}",
+            self.body
+        );
+    }
+
+    #[track_caller]
+    pub fn fails(&self, expected: Status, words: &[&str]) {
+        let Err(DeviceError::Failed(Failure { status, diagnostics })) = self.run() else {
+            panic!("ran: {}", self.body)
+        };
+        let said = format!("{diagnostics:?}");
+        assert!(status == expected && words.iter().all(|word| said.contains(word)), "{status:?} {said}");
+    }
+}
