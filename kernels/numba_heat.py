@@ -17,5 +17,7 @@ def heat(before: Any, after: Any, rate: float) -> None:
 
 
 if __name__ == "__main__":
-    ptx, _ = cuda.compile_ptx(heat, void(float32[:, :], float32[:, :], float32), device=False, abi="numba", cc=(7, 5))
+    ptx, _ = cuda.compile_ptx(
+        heat, void(float32[:, :], float32[:, :], float32), device=False, abi="numba", cc=(7, 5)
+    )
     Path(sys.argv[1]).write_text(ptx)

@@ -1,6 +1,7 @@
 //! The command line: one file a command.
 
 mod check;
+mod conv;
 mod output;
 mod schema;
 mod shared;
@@ -32,6 +33,8 @@ const EXIT_CODES: &str = "Exit codes: 0 passed, 1 a check or a gate failed, 2 ba
 enum Command {
     /// Find what is wrong with workspaces, without running them
     Check(check::Args),
+    /// Ask whether an int8 convolution has an optimised implementation, and how its filter is reordered
+    Conv(conv::Args),
     /// Print the JSON Schema of a workspace, for editors
     Schema,
 }
@@ -52,6 +55,7 @@ fn dispatch(command: Option<Command>, file: Option<PathBuf>, shared: &Shared) ->
     };
     match command {
         Command::Check(args) => check::run(args, shared),
+        Command::Conv(args) => conv::run(args, shared),
         Command::Schema => schema::run(),
     }
 }

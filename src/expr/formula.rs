@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Read;
 use super::machine::{Machine, Sweep};
 use super::operators::{Binary, Unary};
-use super::reduce::roundoff;
+use super::rounding::roundoff;
 use crate::diagnostic::Diagnostic;
 use crate::tensor::{DType, Layout, Number};
 

@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering;
 
 use super::column::{Column, Evaluated, Fault, Lanes};
 use super::formula::{Formula, Inputs, Load, Node};
+use super::memo::Memo;
 use super::operators::{Binary, Family, Unary, problem};
-use super::reduce::Memo;
 use super::{load, vectorised};
 use crate::diagnostic::Diagnostic;
 use crate::tensor::Number::Int;

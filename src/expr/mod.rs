@@ -7,9 +7,11 @@ mod formula;
 mod lexer;
 mod load;
 mod machine;
+mod memo;
 mod operators;
 mod parser;
 mod reduce;
+mod rounding;
 mod scope;
 mod syntax;
 mod table;
@@ -22,7 +24,7 @@ mod vectorised;
 use std::ops::Range;
 
 pub use formula::{Formula, Inputs};
-pub use reduce::{roundoff, summation_error};
+pub use rounding::{roundoff, summation_error};
 pub use scope::{Array, Binding, Read, Scope, Value};
 
 use crate::diagnostic::Diagnostic;

@@ -1,8 +1,6 @@
-//! `sum`, `maxof` and `minof`, and how far rounding may move a kernel's sum.
+//! `sum`, `maxof` and `minof`.
 
-use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rayon::prelude::*;
 
@@ -10,8 +8,8 @@ use super::column::{Column, Evaluated, Fault, Lanes};
 use super::formula::Reduction;
 use super::machine::{CHUNK, Estimate, Frame, Machine, select};
 use super::operators::{Binary, Outcome, problem, whole};
+use super::rounding::{Sizes, inherit};
 use super::vectorised;
-use crate::tensor::DType;
 use crate::tensor::Number::{self, Float, Int};
 
 /// Chunks of one long reduction that are evaluated at once, and the fewest that are worth sharing among threads.
@@ -19,61 +17,8 @@ pub const WAVE: usize = 1024;
 const SHARED: usize = 32;
 /// Evaluating one more chunk costs about as much as this many more lanes.
 const CHUNK_COST: f64 = 150.0;
+/// How much dearer a lane is when the lanes step along an outer axis.
 const STRIDE_COST: f64 = 3.0;
-
-/// Of one addition in a kernel whose results are `dtype`: narrow floats are taken to be added up in f32.
-pub fn roundoff(dtype: DType) -> f64 {
-    (if dtype == DType::F64 { f64::EPSILON } else { f32::EPSILON.into() }) / 2.0
-}
-
-/// In roundoffs, for a sum whose running total reaches `peak` and whose terms have the 2-norm `norm`. docs/expressions.md has the reasoning.
-pub fn summation_error(terms: u64, peak: f64, norm: f64) -> f64 {
-    terms.clamp(16, 2048) as f64 * (peak + norm)
-}
-
-/// Recent results of a reusable reduction, by its lane count and the variables that it uses.
-#[derive(Default)]
-pub struct Memo(Mutex<VecDeque<(Key, Estimate)>>);
-type Key = (usize, Vec<Column>);
-
-impl Memo {
-    const KEPT: usize = 64;
-
-    fn entries(&self) -> MutexGuard<'_, VecDeque<(Key, Estimate)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn get_or(&self, key: Key, compute: impl FnOnce() -> Evaluated<Estimate>) -> Evaluated<Estimate> {
-        if let Some((_, estimate)) = self.entries().iter().find(|(known, _)| *known == key) {
-            return Ok(estimate.clone());
-        }
-        let estimate = compute()?;
-        let mut entries = self.entries();
-        entries.truncate(Self::KEPT - 1);
-        entries.push_front((key, estimate.clone()));
-        Ok(estimate)
-    }
-}
-
-/// What is known of the terms so far, beside their total.
-#[derive(Clone, Copy, Default)]
-pub struct Sizes {
-    pub squares: f64,
-    pub peak: f64,
-    /// The error that the terms themselves bring.
-    pub inherited: f64,
-}
-
-impl Sizes {
-    pub fn error(self, operator: Binary, terms: u64, roundoff: f64) -> f64 {
-        self.inherited
-            + if operator == Binary::Add {
-                roundoff * summation_error(terms, self.peak, self.squares.sqrt())
-            } else {
-                0.0
-            }
-    }
-}
 
 impl Machine<'_> {
     pub fn reduce(&self, reduction: &Reduction, frame: Frame) -> Evaluated<Estimate> {
@@ -142,19 +87,16 @@ impl Machine<'_> {
         if lanes.count > 1 && across < counts().count() as f64 * 2.0 * CHUNK_COST + along_weight * terms {
             return self.across(reduction, from, &ranges, frame);
         }
+        // A lane takes the result of the fresh one before it, and those before the first take the first's.
         let (mut values, mut errors) = (Column::Ints(Vec::new()), Vec::new());
-        let mut latest = (Int(0), 0.0);
-        let first = fresh.iter().position(|fresh| *fresh).unwrap_or(0);
-        for lane in 0..lanes.count {
-            // Idle lanes before the first active one copy it, as later ones copy their neighbour.
-            if lane == 0 || (lane > first && fresh[lane]) {
-                let lane = lane.max(first);
-                latest = self
-                    .along(reduction, &ranges[lane], lane, frame)
-                    .map_err(|problem| Fault { lane, problem })?;
-            }
-            values.push(latest.0);
-            errors.push(latest.1);
+        let mut starts = (0..lanes.count).filter(|lane| fresh[*lane]).peekable();
+        while let Some(lane) = starts.next() {
+            let (total, error) = self
+                .along(reduction, &ranges[lane], lane, frame)
+                .map_err(|problem| Fault { lane, problem })?;
+            let end = starts.peek().copied().unwrap_or(lanes.count);
+            (errors.len()..end).for_each(|_| values.push(total));
+            errors.resize(end, error);
         }
         Ok(Estimate { values, errors: self.roundoff.map(|_| errors) })
     }
@@ -286,10 +228,6 @@ fn empty(operator: Binary) -> Number {
         Binary::Max => Float(f64::NEG_INFINITY),
         _ => Float(f64::INFINITY),
     }
-}
-
-fn inherit(operator: Binary, a: f64, b: f64) -> f64 {
-    if operator == Binary::Add { a + b } else { a.max(b) }
 }
 
 fn fold(operator: Binary, terms: Estimate, count: usize) -> Outcome<(Number, Sizes)> {

@@ -6,7 +6,8 @@ use super::column::Column;
 use super::formula::{Node, Table};
 use super::machine::{Estimate, Machine, Sweep};
 use super::operators::Binary;
-use super::reduce::{Sizes, WAVE};
+use super::reduce::WAVE;
+use super::rounding::Sizes;
 use crate::diagnostic::Diagnostic;
 use crate::tensor::Number::{self, Float, Int};
 

@@ -12,6 +12,8 @@ use crate::tensor::{DType, Number, element_count, specialise};
 
 /// Rows of the result in one task.
 const ROWS: usize = 128;
+/// Sums of integers below this lose nothing in f64.
+const EXACT_IN_F64: f64 = (1u64 << 52) as f64;
 
 /// `out[batch, m, n] = a[batch, m, k] × b[batch, k, n]`, all row-major. An operand that is not batched serves every batch.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,111 +76,133 @@ pub fn matmul(
 ) -> Result<Wanted, Diagnostic> {
     let [batch, m, n, k, size] =
         [shape.batch, shape.m, shape.n, shape.k, out.size()].map(|count| count as usize);
-    let mut wanted = Wanted { bytes: vec![0; batch * m * n * size], slack: None };
-    if wanted.bytes.is_empty() || k == 0 {
-        return Ok(wanted);
+    let mut bytes = vec![0; batch * m * n * size];
+    if bytes.is_empty() || k == 0 {
+        return Ok(Wanted { bytes, slack: None });
     }
-    let mut slack = vec![0.0; if default_tolerance && out.is_float() { batch * m * n } else { 0 }];
-    let b_values = widen(b_type, b);
-    let b_norms: Vec<Vec<f64>> = b_values.par_chunks(k * n).map(|matrix| column_norms(matrix, n)).collect();
-    let mut slacks = slack.chunks_mut(m * n).flat_map(|matrix| matrix.chunks_mut(ROWS * n));
-    let blocks = wanted.bytes.chunks_mut(m * n * size).enumerate().flat_map(|(matrix, bytes)| {
-        bytes.chunks_mut(ROWS * n * size).enumerate().map(move |(block, bytes)| (matrix, block * ROWS, bytes))
-    });
-    let tasks: Vec<_> = blocks.map(|block| (block, slacks.next().unwrap_or_default())).collect();
+    let mut slack = (default_tolerance && out.is_float()).then(|| vec![0.0; batch * m * n]);
+    let rights: Vec<_> =
+        b.par_chunks(k * n * b_type.size() as usize).map(|b| Matrix::new(b_type, b, n)).collect();
+    let right_norms: Vec<_> = rights.par_iter().map(Matrix::column_norms).collect();
 
-    let failure = tasks.into_par_iter().map(|((matrix, first_row, bytes), slack)| {
-        if cancelled.load(Ordering::Relaxed) {
-            return Err(Diagnostic::error("cancelled"));
+    let mut slacks =
+        slack.iter_mut().flat_map(|all| all.chunks_mut(m * n)).flat_map(|one| one.chunks_mut(ROWS * n));
+    let mut blocks = Vec::new();
+    for (matrix, bytes) in bytes.chunks_mut(m * n * size).enumerate() {
+        for (bytes, first_row) in bytes.chunks_mut(ROWS * n * size).zip((0..).step_by(ROWS)) {
+            blocks.push(Block {
+                matrix,
+                first_row,
+                dtype: out,
+                bytes,
+                slack: slacks.next().unwrap_or_default(),
+            });
         }
-        let (a_row, b_matrix) =
-            (usize::from(shape.a_batched) * matrix * m + first_row, usize::from(shape.b_batched) * matrix);
-        let row_bytes = k * a_type.size() as usize;
-        let a = &a[a_row * row_bytes..][..bytes.len() / size / n * row_bytes];
-        let a_values = widen(a_type, a);
-        let products = multiply(&a_values, &b_values[b_matrix * k * n..][..k * n], k, n);
-        let a_norms: Vec<f64> =
-            a_values.chunks(k).map(|row| row.iter().map(|x| x * x).sum::<f64>().sqrt()).collect();
-        for (index, (element, product)) in bytes.chunks_exact_mut(size).zip(products).enumerate() {
+    }
+    let failure = blocks.into_par_iter().find_map_first(|block| {
+        if cancelled.load(Ordering::Relaxed) {
+            return Some(Diagnostic::error("cancelled"));
+        }
+        let [left, right] =
+            [shape.a_batched, shape.b_batched].map(|batched| if batched { block.matrix } else { 0 });
+        let row = k * a_type.size() as usize;
+        let rows = &a[(left * m + block.first_row) * row..][..ROWS.min(m - block.first_row) * row];
+        block.fill(&Matrix::new(a_type, rows, k), &rights[right], &right_norms[right]).err()
+    });
+    failure.map_or(Ok(Wanted { bytes, slack }), Err)
+}
+
+/// Rows of one matrix of the result.
+struct Block<'a> {
+    matrix: usize,
+    first_row: usize,
+    dtype: DType,
+    bytes: &'a mut [u8],
+    slack: &'a mut [f32],
+}
+
+impl Block<'_> {
+    fn fill(self, a: &Matrix, b: &Matrix, column_norms: &[f64]) -> Result<(), Diagnostic> {
+        let (k, n, out) = (a.columns, b.columns, self.dtype);
+        let integers = !a.dtype.is_float() && !b.dtype.is_float();
+        let row_norms = a.row_norms();
+        for (index, product) in a.times(b).into_iter().enumerate() {
             let (row, column) = (index / n, index % n);
             // By Cauchy-Schwarz no partial sum is larger than this.
-            let ceiling = a_norms[row] * b_norms[b_matrix][column];
-            let value = if !a_type.is_float() && !b_type.is_float() && ceiling >= 2f64.powi(52) {
-                let operands = |step| {
-                    (a_type.load(a, row * k + step), b_type.load(b, (b_matrix * k + step) * n + column))
-                };
-                exact_dot((0..k).map(operands)).unwrap_or(Number::Float(product))
-            } else {
-                Number::Float(product)
-            };
-            let place = |error: Diagnostic| Diagnostic {
-                message: format!(
+            let ceiling = row_norms[row] * column_norms[column];
+            let exact = (integers && ceiling >= EXACT_IN_F64).then(|| a.exact_dot(row, b, column)).flatten();
+            let bits = out.encode(exact.unwrap_or(Number::Float(product))).map_err(|error| {
+                let message = format!(
                     "{}, in row {}, column {column} of the product",
                     error.message,
-                    first_row + row
-                ),
-                ..error
-            };
-            out.store(out.encode(value).map_err(place)?, element);
-            if let Some(slack) = slack.get_mut(index) {
+                    self.first_row + row
+                );
+                Diagnostic { message, ..error }
+            })?;
+            out.store(bits, &mut self.bytes[index * out.size() as usize..]);
+            if let Some(slack) = self.slack.get_mut(index) {
                 let error =
-                    roundoff(out) * summation_error(shape.k, product.abs(), ceiling / (k as f64).sqrt());
+                    roundoff(out) * summation_error(k as u64, product.abs(), ceiling / (k as f64).sqrt());
                 *slack = Some(error as f32).filter(|error| error.is_finite()).unwrap_or(0.0);
             }
         }
         Ok(())
-    });
-    if let Some(error) = failure.find_map_first(Result::err) {
-        return Err(error);
     }
-    wanted.slack = Some(slack).filter(|slack| !slack.is_empty());
-    Ok(wanted)
 }
 
-fn widen(dtype: DType, bytes: &[u8]) -> Vec<f64> {
-    specialise!(dtype, TYPE => bytes.chunks_exact(TYPE.size() as usize).map(|element| TYPE.to_f64(TYPE.bits(element))).collect())
+struct Matrix<'a> {
+    dtype: DType,
+    bytes: &'a [u8],
+    values: Vec<f64>,
+    columns: usize,
 }
 
-fn column_norms(matrix: &[f64], n: usize) -> Vec<f64> {
-    let mut squares = vec![0.0; n];
-    for row in matrix.chunks(n) {
-        squares.iter_mut().zip(row).for_each(|(total, value)| *total += value * value);
+impl<'a> Matrix<'a> {
+    fn new(dtype: DType, bytes: &'a [u8], columns: usize) -> Self {
+        let values = specialise!(dtype, TYPE => {
+            bytes.chunks_exact(TYPE.size() as usize).map(|element| TYPE.to_f64(TYPE.bits(element))).collect()
+        });
+        Self { dtype, bytes, values, columns }
     }
-    squares.into_iter().map(f64::sqrt).collect()
-}
 
-fn multiply(a: &[f64], b: &[f64], k: usize, n: usize) -> Vec<f64> {
-    assert_eq!(b.len(), k * n);
-    let m = a.len() / k;
-    let mut c = vec![0.0; m * n];
-    let (k_stride, n_stride) = (k as isize, n as isize);
-    // SAFETY: `a`, `b` and `c` are distinct, and hold at least m × k, k × n and m × n values, which is all that these strides reach.
-    unsafe {
-        matrixmultiply::dgemm(
-            m,
-            k,
-            n,
-            1.0,
-            a.as_ptr(),
-            k_stride,
-            1,
-            b.as_ptr(),
-            n_stride,
-            1,
-            0.0,
-            c.as_mut_ptr(),
-            n_stride,
-            1,
-        );
+    fn row_norms(&self) -> Vec<f64> {
+        self.values
+            .chunks(self.columns)
+            .map(|row| row.iter().map(|value| value * value).sum::<f64>().sqrt())
+            .collect()
     }
-    c
-}
 
-/// `None` beyond i128.
-fn exact_dot(mut pairs: impl Iterator<Item = (Number, Number)>) -> Option<Number> {
-    pairs
-        .try_fold(0i128, |total, (a, b)| total.checked_add(a.whole()?.checked_mul(b.whole()?)?))
-        .map(Number::Int)
+    fn column_norms(&self) -> Vec<f64> {
+        let mut squares = vec![0.0; self.columns];
+        for row in self.values.chunks(self.columns) {
+            squares.iter_mut().zip(row).for_each(|(total, value)| *total += value * value);
+        }
+        squares.into_iter().map(f64::sqrt).collect()
+    }
+
+    fn times(&self, right: &Self) -> Vec<f64> {
+        let (m, k, n) = (self.values.len() / self.columns, self.columns, right.columns);
+        assert_eq!(right.values.len(), k * n);
+        let mut product = vec![0.0; m * n];
+        let (a, b, c) = (self.values.as_ptr(), right.values.as_ptr(), product.as_mut_ptr());
+        // SAFETY: `a`, `b` and `c` hold m × k, k × n and m × n values, which is all that these strides reach,
+        // and `c` is a new allocation.
+        unsafe {
+            matrixmultiply::dgemm(m, k, n, 1.0, a, k as isize, 1, b, n as isize, 1, 0.0, c, n as isize, 1)
+        };
+        product
+    }
+
+    /// For integers; `None` beyond i128.
+    fn exact_dot(&self, row: usize, right: &Self, column: usize) -> Option<Number> {
+        let at = |matrix: &Self, row, column| {
+            matrix.dtype.load(matrix.bytes, row * matrix.columns + column).whole()
+        };
+        let add = |total: i128, step| {
+            total.checked_add(at(self, row, step)?.checked_mul(at(right, step, column)?)?)
+        };
+        (0..self.columns).try_fold(0, add).map(Number::Int)
+    }
 }
 
 #[cfg(test)]

@@ -1,3 +1,4 @@
 //! End-to-end tests of the real binary, one module a subject.
 
 mod common;
+mod conv;

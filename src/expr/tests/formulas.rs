@@ -91,7 +91,7 @@ fn reductions_agree_with_plain_loops() {
         let row_sum: Vec<i64> =
             (0..rows).map(|row| (0..columns).map(|k| at(row, k) - row_max[row as usize]).sum()).collect();
         let total: i64 = data.iter().copied().map(i64::from).sum();
-        let cases: [(&str, &dyn Fn(i64, i64) -> i64); 5] = [
+        let cases: [(_, &dyn Fn(i64, i64) -> i64); _] = [
             ("sum(k, dim(m, 1), m[i0, k] - maxof(j, dim(m, 1), m[i0, j]))", &|row, _| row_sum[row as usize]),
             ("sum(k, dim(m, 0), m[k, i1])", &|_, column| (0..rows).map(|k| at(k, column)).sum()),
             ("m[i] * sum(k, len(m), m[k])", &|row, column| at(row, column) * total),

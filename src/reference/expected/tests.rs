@@ -34,7 +34,7 @@ fn want(text: &str, terms: &[f32], default_tolerance: bool) -> Wanted {
 #[test]
 fn any_order_passes_and_a_dropped_tile_fails() {
     let unit = |index| Stream::new(1).unit(index) as f32;
-    let kinds: [(&str, u64, &dyn Fn(u64) -> f32); 5] = [
+    let kinds: [(_, _, &dyn Fn(u64) -> f32); _] = [
         ("positive", 1 << 20, &unit),
         ("signed", 1 << 20, &|index| 2.0 * unit(index) - 1.0),
         ("tiny beside a default atol", 1 << 12, &|index| unit(index) * 1e-3),

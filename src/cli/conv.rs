@@ -1,0 +1,182 @@
+//! `klab conv`: whether an integer convolution has an optimised implementation, and how its filter is reordered.
+
+use clap::ArgGroup;
+use serde::Serialize;
+
+use super::{Shared, output};
+use crate::diagnostic::{Diagnostic, Failure, Status};
+use crate::gpu::{Arch, Gpu};
+use crate::tensor::{Convolution, DType, Direction, Rearrangement, Transform, VECTOR_SIZES};
+
+#[derive(clap::Args)]
+#[command(group(ArgGroup::new("question").args(["input", "layout", "bias"]).required(true).multiple(true)))]
+#[command(
+    after_help = "Examples:\n  klab conv --gpu sm_75 --input 28x28 --filter 3x3\n  klab conv --layout o01i --shape 64,3,3,64 --bias 64"
+)]
+pub struct Args {
+    /// The input's size on each spatial axis, as 28x28
+    #[arg(long, value_name = "SIZES", value_parser = sizes, requires = "filter")]
+    input: Option<Sizes>,
+    /// The filter's size on each spatial axis, or one size for all
+    #[arg(long, value_name = "SIZES", value_parser = sizes, requires = "input")]
+    filter: Option<Sizes>,
+    /// For each spatial axis, or one for all
+    #[arg(long, value_name = "SIZES", value_parser = sizes, default_value = "1", requires = "input")]
+    input_dilation: Sizes,
+    /// For each spatial axis, or one for all
+    #[arg(long, value_name = "SIZES", value_parser = sizes, default_value = "1", requires = "input")]
+    filter_dilation: Sizes,
+    /// The input's element type
+    #[arg(long, value_name = "TYPE", default_value = "i8", requires = "input")]
+    input_type: String,
+    /// The filter's element type [default: the input's]
+    #[arg(long, value_name = "TYPE", requires = "input")]
+    filter_type: Option<String>,
+    /// The output's element type [default: the input's]
+    #[arg(long, value_name = "TYPE", requires = "input")]
+    output_type: Option<String>,
+    /// A bias and an activation make no difference
+    #[arg(long, default_value = "forward", requires = "input")]
+    direction: Pass,
+    /// Ask about one vector size, in place of 4 and 32
+    #[arg(long, value_name = "SIZE", requires = "input")]
+    vector: Option<u32>,
+    /// The filter's axes, outermost first: o, i, 0 (height), 1 (width) and ? (a vector of input channels)
+    #[arg(long, requires = "shape")]
+    layout: Option<String>,
+    /// The filter's shape in that layout, as 64,3,3,64
+    #[arg(long, value_name = "SIZES", value_parser = sizes, requires = "layout")]
+    shape: Option<Sizes>,
+    /// Show the reorder of a bias of this length
+    #[arg(long, value_name = "LENGTH")]
+    bias: Option<u64>,
+    /// Print one JSON document
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Pass {
+    Forward,
+    BackwardInput,
+    BackwardFilter,
+}
+
+#[derive(Clone)]
+struct Sizes(Vec<u64>);
+
+fn sizes(text: &str) -> Result<Sizes, &'static str> {
+    let parts = text.trim().trim_matches(['[', ']']).split([',', 'x', 'X', '×']);
+    let sizes = parts.map(|part| part.trim().parse().ok().filter(|size| *size > 0));
+    sizes.collect::<Option<_>>().map(Sizes).ok_or("write whole numbers above 0, as 28x28 or 64,3,3,64")
+}
+
+#[derive(Serialize)]
+struct Document {
+    version: u32,
+    gpu: String,
+    vectors: Vec<Support>,
+    filter: Option<Reorder>,
+    bias: Option<Reorder>,
+}
+
+#[derive(Serialize)]
+struct Support {
+    size: u32,
+    supported: bool,
+    failed: Vec<Obstacle>,
+}
+
+#[derive(Serialize)]
+struct Obstacle {
+    condition: &'static str,
+    message: String,
+}
+
+#[derive(Serialize)]
+struct Reorder {
+    shape: Vec<u64>,
+    reshape: Vec<u64>,
+    permutation: Vec<usize>,
+    result: Vec<u64>,
+}
+
+pub fn run(args: Args, shared: &Shared) -> Result<Status, Failure> {
+    // The rules reach back to architectures that have no table.
+    let arch = Arch::parse(shared.gpu_name())
+        .map_or_else(|| Gpu::named(shared.gpu_name()).map(|gpu| gpu.arch), Ok)?;
+    let filter = args.layout.clone().zip(args.shape.clone());
+    let document = Document {
+        version: 1,
+        gpu: arch.to_string(),
+        vectors: support(&args, &arch)?,
+        filter: filter.map(|(layout, shape)| reorder(Transform::CudnnFilter(layout), shape.0)).transpose()?,
+        bias: args.bias.map(|length| reorder(Transform::CudnnBias, vec![length])).transpose()?,
+    };
+    if args.json { output::print_json(&document) } else { output::print(&text(&document)) }?;
+    Ok(Status::Passed)
+}
+
+fn support(args: &Args, arch: &Arch) -> Result<Vec<Support>, Diagnostic> {
+    let (Some(Sizes(input)), Some(filter)) = (&args.input, &args.filter) else { return Ok(Vec::new()) };
+    let Arch::Nvidia(capability) = arch else {
+        return Err(
+            Diagnostic::error(format!("cuDNN does not run on {arch}")).help("name an NVIDIA GPU with --gpu")
+        );
+    };
+    let each_axis = |flag: &str, Sizes(sizes): &Sizes| match sizes[..] {
+        [size] => Ok(vec![size; input.len()]),
+        _ if sizes.len() == input.len() => Ok(sizes.clone()),
+        _ => Err(Diagnostic::error(format!(
+            "{flag} has {} sizes, and --input has {}",
+            sizes.len(),
+            input.len()
+        ))
+        .help("give one size for each spatial axis, or one for all")),
+    };
+    let dtype = |given: &Option<String>| DType::parse(given.as_ref().unwrap_or(&args.input_type));
+    let convolution = Convolution {
+        direction: match args.direction {
+            Pass::Forward => Direction::Forward,
+            Pass::BackwardInput => Direction::BackwardInput,
+            Pass::BackwardFilter => Direction::BackwardFilter,
+        },
+        input_type: DType::parse(&args.input_type)?,
+        filter_type: dtype(&args.filter_type)?,
+        output_type: dtype(&args.output_type)?,
+        input_size: input.clone(),
+        filter_size: each_axis("--filter", filter)?,
+        input_dilation: each_axis("--input-dilation", &args.input_dilation)?,
+        filter_dilation: each_axis("--filter-dilation", &args.filter_dilation)?,
+    };
+    let answer = |&size| {
+        let obstacles = convolution.obstacles(size, (capability / 10, capability % 10));
+        let failed: Vec<_> =
+            obstacles.into_iter().map(|(condition, message)| Obstacle { condition, message }).collect();
+        Support { size, supported: failed.is_empty(), failed }
+    };
+    Ok(args.vector.as_ref().map_or(&VECTOR_SIZES[..], std::slice::from_ref).iter().map(answer).collect())
+}
+
+fn reorder(transform: Transform, shape: Vec<u64>) -> Result<Reorder, Diagnostic> {
+    let Rearrangement { split, permutation, shape: result } = transform.resolve(&shape)?;
+    Ok(Reorder { shape, reshape: split, permutation, result })
+}
+
+fn text(document: &Document) -> String {
+    let mut lines = Vec::new();
+    for Support { size, supported, failed } in &document.vectors {
+        let verdict = if *supported { "yes, there is an" } else { "no, there is no" };
+        lines.push(format!(
+            "vector size {size}: {verdict} optimised integer implementation on {}",
+            document.gpu
+        ));
+        lines.extend(failed.iter().map(|obstacle| format!("  ✗ {}", obstacle.message)));
+    }
+    for (name, reorder) in [("filter", &document.filter), ("bias", &document.bias)] {
+        if let Some(Reorder { shape, reshape, permutation, result }) = reorder {
+            lines.push(format!("{name} {shape:?}\n  reshape to {reshape:?}\n  permute by {permutation:?}\n  reshape to {result:?}"));
+        }
+    }
+    lines.join("\n") + "\n"
+}
