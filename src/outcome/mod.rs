@@ -1,9 +1,11 @@
 //! What running a plan found. Plain data, from the runner to the screen, the reports and the store.
 
 mod preview;
+mod profile;
 mod run;
 mod timing;
 
 pub use preview::{Answer, Axis, Cell, Histogram, Layer, Preview, Query, Target};
+pub use profile::{Counts, LineCounts, Profile, Traffic};
 pub use run::{BufferReport, CheckReport, DeviceInfo, DeviceKind, LaunchReport, Run};
 pub use timing::{Ceilings, Clocks, Contrast, OutputChange, Timing};

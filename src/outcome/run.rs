@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Ceilings, Contrast, Timing};
+use super::{Ceilings, Contrast, Profile, Timing};
 use crate::blob::ContentId;
 use crate::diagnostic::{Diagnostic, Status};
 use crate::gpu::{Geometry, Gpu, Occupancy, Resources};
@@ -39,6 +39,8 @@ pub struct LaunchReport {
     pub arguments: Vec<ArgumentReport>,
     /// The parameter block as launched.
     pub params: Vec<u8>,
+    /// When one was asked for.
+    pub profile: Option<Profile>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

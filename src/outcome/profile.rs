@@ -1,0 +1,98 @@
+//! What the CPU device counted for each line of a kernel. Counts, never times.
+
+use std::ops::AddAssign;
+
+use serde::{Deserialize, Serialize};
+
+use crate::diagnostic::{Diagnostic, Place};
+
+/// Of one launch.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Profile {
+    pub blocks: u64,
+    /// If these are fewer than `blocks`, the counts are theirs, scaled up to the whole grid.
+    pub sampled_blocks: u64,
+    /// Plain sentences, the costliest first. Each has a place and a remedy.
+    pub findings: Vec<Diagnostic>,
+    pub total: Counts,
+    /// The lines that ran, in order.
+    pub ptx: Vec<LineCounts>,
+    /// Empty without line info.
+    pub source: Vec<LineCounts>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LineCounts {
+    pub place: Place,
+    /// Of a PTX line: its first instruction, as `ld.global.f32`.
+    pub instruction: Option<String>,
+    pub counts: Counts,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Counts {
+    /// Of an instruction by a warp.
+    pub executions: u64,
+    /// The active ones, summed over the executions.
+    pub lanes: u64,
+    pub flops: u64,
+    /// Its units are 32-byte sectors.
+    pub global: Traffic,
+    /// Its units are passes over the 32 banks.
+    pub shared: Traffic,
+    pub local_bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Traffic {
+    /// Accesses by a warp.
+    pub requests: u64,
+    pub units: u64,
+    /// What the same bytes would take, were they laid out well.
+    pub ideal_units: u64,
+    pub bytes: u64,
+}
+
+impl Counts {
+    pub fn lanes_per_execution(&self) -> f64 {
+        self.lanes as f64 / self.executions.max(1) as f64
+    }
+
+    pub fn bank_conflicts(&self) -> u64 {
+        self.shared.excess()
+    }
+}
+
+impl Traffic {
+    pub fn units_per_request(&self) -> f64 {
+        self.units as f64 / self.requests.max(1) as f64
+    }
+
+    pub fn ideal_per_request(&self) -> f64 {
+        self.ideal_units as f64 / self.requests.max(1) as f64
+    }
+
+    pub fn excess(&self) -> u64 {
+        self.units.saturating_sub(self.ideal_units)
+    }
+}
+
+impl AddAssign for Counts {
+    fn add_assign(&mut self, other: Self) {
+        self.executions += other.executions;
+        self.lanes += other.lanes;
+        self.flops += other.flops;
+        self.global += other.global;
+        self.shared += other.shared;
+        self.local_bytes += other.local_bytes;
+    }
+}
+
+impl AddAssign for Traffic {
+    fn add_assign(&mut self, other: Self) {
+        self.requests += other.requests;
+        self.units += other.units;
+        self.ideal_units += other.ideal_units;
+        self.bytes += other.bytes;
+    }
+}
