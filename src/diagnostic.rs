@@ -93,8 +93,9 @@ impl Diagnostic {
 }
 
 /// Ordered so that the greatest of several decides the exit code.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Status {
+    #[default]
     Passed,
     /// It ran, and a check or a gate failed.
     Failed,
@@ -138,6 +139,10 @@ pub struct Failure {
 impl Failure {
     pub fn invalid(diagnostic: Diagnostic) -> Self {
         Self { status: Status::Invalid, diagnostics: vec![diagnostic] }
+    }
+
+    pub fn failed(diagnostic: Diagnostic) -> Self {
+        Self { status: Status::Failed, diagnostics: vec![diagnostic] }
     }
 
     pub fn faulted(diagnostic: Diagnostic) -> Self {

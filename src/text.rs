@@ -16,6 +16,14 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     Cow::Owned(shown)
 }
 
+/// A name from a user's file as one component of a path. Different names stay different.
+pub fn file_name(name: &str) -> String {
+    let plain = |at: usize, c: char| c.is_alphanumeric() || "-_=+,".contains(c) || (c == '.' && at > 0);
+    name.char_indices()
+        .map(|(at, c)| if plain(at, c) { c.into() } else { format!("%{:02X}", c as u32) })
+        .collect()
+}
+
 /// Three significant digits, or all the whole ones.
 pub fn significant(value: f64) -> String {
     let decimals = match value.abs() {
@@ -69,6 +77,11 @@ mod tests {
     #[test]
     fn escape_sequences_become_text() {
         assert_eq!(printable("a\x1b[2Jb\r\n\tc\u{9b}"), "a\\u{1b}[2Jb\n\tc\\u{9b}");
+    }
+
+    #[test]
+    fn a_name_cannot_leave_its_folder() {
+        assert_eq!(file_name("../a b/ü.x"), "%2E.%2Fa%20b%2Fü.x");
     }
 
     #[test]

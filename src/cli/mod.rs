@@ -2,7 +2,9 @@
 
 mod check;
 mod conv;
+mod export;
 mod output;
+mod run;
 mod schema;
 mod shared;
 
@@ -11,7 +13,8 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::diagnostic::{Failure, Status};
+use crate::diagnostic::{Diagnostic, Failure, Status};
+use crate::worker;
 use shared::Shared;
 
 /// A terminal lab for GPU kernels: save, and see whether it is right, how fast it is and what limits it.
@@ -31,12 +34,20 @@ const EXIT_CODES: &str = "Exit codes: 0 passed, 1 a check or a gate failed, 2 ba
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run workspaces without the UI
+    Run(run::Args),
     /// Find what is wrong with workspaces, without running them
     Check(check::Args),
     /// Ask whether an int8 convolution has an optimised implementation, and how its filter is reordered
     Conv(conv::Args),
     /// Print the JSON Schema of a workspace, for editors
     Schema,
+    #[command(hide = true)]
+    Supervisor,
+    #[command(hide = true)]
+    Worker,
+    #[command(hide = true)]
+    Compiler,
 }
 
 pub fn main() -> ExitCode {
@@ -54,8 +65,16 @@ fn dispatch(command: Option<Command>, file: Option<PathBuf>, shared: &Shared) ->
         return Ok(Status::Unavailable);
     };
     match command {
+        Command::Run(args) => run::run(args, shared),
         Command::Check(args) => check::run(args, shared),
         Command::Conv(args) => conv::run(args, shared),
         Command::Schema => schema::run(),
+        Command::Supervisor => served(worker::serve_supervisor()),
+        Command::Worker => served(worker::serve_worker()),
+        Command::Compiler => served(worker::serve_compiler()),
     }
+}
+
+fn served(ended: std::io::Result<()>) -> Result<Status, Failure> {
+    ended.map(|()| Status::Passed).map_err(|error| Failure::unavailable(Diagnostic::error(error.to_string())))
 }

@@ -4,6 +4,8 @@ use std::io::IsTerminal;
 
 use clap::{Args, ColorChoice};
 
+use crate::lab;
+
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Shared options")]
 pub struct Shared {
@@ -23,6 +25,11 @@ pub struct Shared {
 impl Shared {
     pub fn gpu_name(&self) -> &str {
         self.gpu.as_deref().unwrap_or("h100")
+    }
+
+    pub fn lab_options(&self) -> lab::Options {
+        let (device, gpu) = (self.device.clone(), self.gpu_name().to_owned());
+        lab::Options { device, gpu, overrides: self.overrides.clone(), run: Default::default() }
     }
 
     pub fn color_on(&self, stream: &impl IsTerminal) -> bool {

@@ -1,14 +1,18 @@
 //! What the runner asks of a device.
 
+use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+use super::{Timer, host};
 use crate::blob::{Blobs, ContentId};
-use crate::diagnostic::Failure;
+use crate::diagnostic::{Diagnostic, Failure, Place};
 use crate::gpu::{Geometry, Occupancy, Resources};
 use crate::kernel::Entry;
 use crate::outcome::DeviceInfo;
-use crate::plan::{Image, TensorMap};
+use crate::plan::{Image, TensorMap, Tolerance};
+use crate::reference::{Comparison, Survey};
+use crate::tensor::DType;
 
 pub type Address = u64;
 pub type Result<T> = std::result::Result<T, DeviceError>;
@@ -62,6 +66,83 @@ pub trait Device {
 
     /// Device printf since the last call, bounded.
     fn take_printed(&mut self) -> String;
+
+    /// `None` on a device whose times would be invented.
+    fn timer(&mut self) -> Option<&mut dyn Timer> {
+        None
+    }
+
+    /// The offsets from the first byte that differs from `before` to the last.
+    fn differences(&mut self, at: Address, bytes: u64, before: Contents) -> Result<Option<Range<u64>>> {
+        host::differences(self, at, bytes, before)
+    }
+
+    /// The elements that equal `poison`, and in the `second` copy, if there is one, equal its poison too.
+    fn count_poisoned(&mut self, values: Values, poison: u64, second: Option<(Address, u64)>) -> Result<u64> {
+        host::count_poisoned(self, values, poison, second)
+    }
+
+    fn survey(&mut self, values: Values) -> Result<Survey> {
+        host::survey(self, values)
+    }
+
+    /// `slack` holds an f32 of extra absolute tolerance for each element.
+    fn compare(
+        &mut self,
+        got: Values,
+        want: Address,
+        slack: Option<Address>,
+        tolerance: Tolerance,
+    ) -> Result<Comparison> {
+        host::compare(self, got, want, slack, tolerance)
+    }
+
+    /// A bit for each element, set where `compare` would fail it.
+    fn mismatches(
+        &mut self,
+        got: Values,
+        want: Address,
+        slack: Option<Address>,
+        tolerance: Tolerance,
+    ) -> Result<Vec<u32>> {
+        host::mismatches(self, got, want, slack, tolerance)
+    }
+
+    /// The bits of the elements at these indices.
+    fn gather(&mut self, values: Values, indices: &[u64]) -> Result<Vec<u64>> {
+        host::gather(self, values, indices)
+    }
+}
+
+/// Elements side by side in device memory.
+#[derive(Clone, Copy, Debug)]
+pub struct Values {
+    pub dtype: DType,
+    pub address: Address,
+    pub count: u64,
+}
+
+impl Values {
+    pub fn bytes(self) -> u64 {
+        self.count * self.dtype.size()
+    }
+}
+
+/// Bytes that are in device memory, or that need none.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Contents {
+    At(Address),
+    /// As `Command::Fill` lays it.
+    Pattern(u64),
+}
+
+impl Contents {
+    pub fn offset(self, bytes: u64) -> Self {
+        match self {
+            Self::At(address) => Self::At(address + bytes),
+            pattern => pattern,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -119,5 +200,31 @@ pub enum DeviceError {
 impl From<Failure> for DeviceError {
     fn from(failure: Failure) -> Self {
         Self::Failed(failure)
+    }
+}
+
+impl From<Diagnostic> for DeviceError {
+    fn from(diagnostic: Diagnostic) -> Self {
+        Self::Failed(diagnostic.into())
+    }
+}
+
+impl From<DeviceError> for Failure {
+    fn from(error: DeviceError) -> Self {
+        match error {
+            DeviceError::Failed(failure) | DeviceError::Lost(failure) => failure,
+            DeviceError::Cancelled => Self::unavailable(Diagnostic::error("the run was cancelled")),
+        }
+    }
+}
+
+impl DeviceError {
+    /// Gives a place to the messages that have none.
+    pub fn or_at(self, place: &Place) -> Self {
+        match self {
+            Self::Cancelled => Self::Cancelled,
+            Self::Failed(failure) => Self::Failed(failure.or_at(place)),
+            Self::Lost(failure) => Self::Lost(failure.or_at(place)),
+        }
     }
 }

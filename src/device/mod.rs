@@ -1,9 +1,16 @@
 //! One narrow trait, and the back ends behind it. Everything is validated before it gets here.
 
-pub mod cpu;
+mod choice;
+mod cpu;
 mod cuda;
+mod host;
 mod interface;
+mod timer;
 
+pub use choice::Choice;
+pub use host::{pattern_bytes, read_vec};
 pub use interface::{
-    Address, Command, Control, Device, DeviceError, KernelId, KernelInfo, Launch, ModuleId, Result,
+    Address, Command, Contents, Control, Device, DeviceError, KernelId, KernelInfo, Launch, ModuleId, Result,
+    Values,
 };
+pub use timer::{Sample, TimedRun, Timer};

@@ -25,7 +25,7 @@ mod triton;
 pub use artifact::{Artifact, Bounds, Entry, Format, Global, Param, ParamType, SourceFile};
 pub use assemble::disassemble;
 pub use build::{Builder, Built, Recipe};
-pub use cache::cache_dir;
+pub use cache::{cache_dir, remembered};
 pub use command::{absolute_globs, matching_files};
 #[cfg(test)]
 pub use read::from_ptx;

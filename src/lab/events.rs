@@ -1,14 +1,14 @@
 //! What a front end says to the lab, and what it hears back.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::blob::Blobs;
-use crate::diagnostic::{Diagnostic, Status};
+use crate::diagnostic::{Diagnostic, Failure, Status};
 use crate::kernel::Artifact;
 use crate::outcome::{Answer, DeviceInfo, Preview, Run};
-use crate::plan::Plan;
+use crate::plan::{Plan, Variant};
 
 #[derive(Clone, Debug)]
 pub enum Command {
@@ -36,6 +36,7 @@ pub enum Command {
 #[derive(Clone, Debug)]
 pub enum Event {
     Device(DeviceInfo),
+    /// Files, and the globs of a `build`.
     Watching(Vec<PathBuf>),
     /// Run `number` began, because these files changed.
     Started {
@@ -94,4 +95,53 @@ pub struct Report {
     pub latency: Duration,
     /// No more samples will come.
     pub settled: bool,
+}
+
+impl Report {
+    pub fn new(number: u64, path: &Path) -> Self {
+        Self {
+            number,
+            path: path.to_owned(),
+            text: "".into(),
+            status: Status::Passed,
+            device: None,
+            diagnostics: Vec::new(),
+            prepared: None,
+            runs: Vec::new(),
+            baseline: None,
+            pinned: false,
+            latency: Duration::ZERO,
+            settled: false,
+        }
+    }
+
+    /// Each variant that ran, with its run.
+    pub fn variants(&self) -> impl Iterator<Item = (&Variant, &Run)> {
+        self.prepared.iter().flat_map(|prepared| &prepared.plan.variants).zip(&self.runs)
+    }
+
+    /// A run's own status, unless something that belongs to no one run went worse.
+    pub fn status_of(&self, run: &Run) -> Status {
+        if self.diagnostics.iter().any(Diagnostic::is_error) { self.status } else { run.status }
+    }
+
+    pub fn failing(mut self, failure: Failure) -> Self {
+        self.status = self.status.max(failure.status);
+        self.diagnostics.extend(failure.diagnostics);
+        self
+    }
+
+    /// What contrasts are against, as `run 13`.
+    pub fn baseline_name(&self) -> String {
+        let first_variant = || self.variants().next().and_then(|(variant, _)| variant.name.clone());
+        self.baseline.map(|number| format!("run {number}")).or_else(first_variant).unwrap_or_default()
+    }
+
+    /// Those fit to be a baseline.
+    pub fn sound_variants(&self) -> Vec<Variant> {
+        self.variants()
+            .filter(|(_, run)| run.status <= Status::Failed)
+            .map(|(variant, _)| variant.clone())
+            .collect()
+    }
 }

@@ -4,12 +4,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{Ceilings, Contrast, Profile, Timing};
 use crate::blob::ContentId;
-use crate::diagnostic::{Diagnostic, Status};
+use crate::diagnostic::{Diagnostic, Failure, Status};
 use crate::gpu::{Geometry, Gpu, Occupancy, Resources};
 use crate::plan::{ArgumentReport, BufferId, Tolerance};
 use crate::reference::{Comparison, Survey};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Run {
     pub status: Status,
     /// One for each step that was loaded.
@@ -26,6 +26,13 @@ pub struct Run {
     pub contrast: Option<Contrast>,
     /// Everything that went wrong, failed checks and faults too.
     pub diagnostics: Vec<Diagnostic>,
+}
+
+impl Run {
+    pub fn fail(&mut self, failure: Failure) {
+        self.status = self.status.max(failure.status);
+        self.diagnostics.extend(failure.diagnostics);
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

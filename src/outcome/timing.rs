@@ -27,6 +27,16 @@ pub struct Clocks {
     pub throttled: Vec<String>,
 }
 
+impl Clocks {
+    pub fn merge(mut self, later: Self) -> Self {
+        self.sm_mhz = (self.sm_mhz.0.min(later.sm_mhz.0), self.sm_mhz.1.max(later.sm_mhz.1));
+        self.throttled.extend(later.throttled);
+        self.throttled.sort();
+        self.throttled.dedup();
+        self
+    }
+}
+
 /// The best rates that klab's own kernels reached on this device.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ceilings {

@@ -49,6 +49,11 @@ fn survey_batch(dtype: DType, bytes: &[u8], first_index: u64) -> Survey {
 }
 
 impl Survey {
+    /// Of the finite elements.
+    pub fn mean(&self) -> Option<f64> {
+        self.min.map(|_| self.sum / (self.elements - self.nans - self.infinities) as f64)
+    }
+
     /// With the survey of other elements.
     pub fn merge(self, other: Self) -> Self {
         Self {

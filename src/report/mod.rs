@@ -1,5 +1,7 @@
 //! Results as text, JSON and files.
 
+pub mod buffer;
 pub mod diagnostics;
 pub mod json;
+pub mod summary;
 pub mod words;

@@ -1,1 +1,17 @@
-//! The supervisor, its children, and the protocol between them.
+//! The processes that kernels and compilers run in, and the protocol between them.
+//!
+//! klab holds a `Link` to a supervisor, which owns the compilers, a worker and its spare.
+
+mod child;
+mod compilers;
+mod link;
+mod protocol;
+mod serve;
+mod shipping;
+mod supervisor;
+
+pub use compilers::serve as serve_compiler;
+pub use link::{Link, Remote};
+pub use protocol::Response;
+pub use serve::serve as serve_worker;
+pub use supervisor::serve as serve_supervisor;

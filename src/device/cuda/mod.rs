@@ -1,1 +1,21 @@
-//! The CUDA device.
+//! The CUDA device, on the driver API. Every library is loaded at run time.
+
+mod backend;
+mod ceilings;
+mod checks;
+mod cupti;
+mod driver;
+mod errors;
+mod handles;
+mod jit;
+mod modules;
+mod nvml;
+mod printing;
+mod queue;
+mod support;
+mod tensor_map;
+#[cfg(test)]
+mod tests;
+mod timing;
+
+pub use backend::Cuda;

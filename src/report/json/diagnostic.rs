@@ -1,4 +1,4 @@
-//! The JSON document of `klab run`. Its fields are a promise, so it has types of its own.
+//! Diagnostics in JSON documents.
 
 use serde::Serialize;
 

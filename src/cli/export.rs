@@ -1,0 +1,91 @@
+//! Buffers out of the worker, for `--out` and `--show`.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use crate::diagnostic::{Diagnostic, Failure, nearest};
+use crate::lab::{Report, Session};
+use crate::outcome::{Answer, Layer, Preview, Query, Target};
+use crate::report::buffer;
+use crate::tensor::write_npy;
+use crate::text::{file_name, printable};
+
+const PIECE_BYTES: u64 = 32 << 20;
+
+/// Makes a folder for each workspace: `out` itself for one, else one inside it by the file's name.
+pub fn folders(out: &Path, files: &[PathBuf]) -> Result<Vec<PathBuf>, Failure> {
+    let stem = |file: &PathBuf| file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    let folder = |file: &PathBuf| match files.iter().filter(|other| stem(other) == stem(file)).count() {
+        _ if files.len() == 1 => out.to_owned(),
+        1 => out.join(file_name(&stem(file))),
+        _ => out.join(file_name(&file.with_extension("").to_string_lossy())),
+    };
+    let make = |folder: PathBuf| {
+        fs::create_dir_all(&folder).map_err(|error| cannot_write(&folder, &error)).map(|()| folder)
+    };
+    files.iter().map(folder).map(make).collect()
+}
+
+fn cannot_write(path: &Path, error: &io::Error) -> Failure {
+    Diagnostic::error(format!("cannot write {}: {error}", path.display()))
+        .help("give `--out` a folder that you can write to")
+        .into()
+}
+
+fn result_of(variant: usize, buffer: usize, against: Option<Layer>) -> Target {
+    Target { variant, buffer, layer: Layer::Result, against, reinterpret: None }
+}
+
+pub fn write_buffers(session: &Session, report: &Report, folder: &Path) -> Result<(), Failure> {
+    for (index, (variant, run)) in report.variants().enumerate() {
+        let folder = variant.name.as_ref().map_or(folder.to_owned(), |name| folder.join(file_name(name)));
+        for (id, (buffer, summary)) in variant.buffers.iter().zip(&run.buffers).enumerate() {
+            let dtype = buffer.dtype();
+            let (extension, header) = match dtype.in_numpy() {
+                true => ("npy", write_npy(dtype, &buffer.scalar_shape(), &[])),
+                false => ("bin", Vec::new()),
+            };
+            let path = folder.join(format!("{}.{extension}", file_name(&buffer.name)));
+            let failed = |error| cannot_write(&path, &error);
+            let mut file = fs::create_dir_all(&folder).and_then(|()| File::create(&path)).map_err(failed)?;
+            file.write_all(&header).map_err(failed)?;
+            for offset in (0..summary.survey.elements * dtype.size()).step_by(PIECE_BYTES as usize) {
+                let query = Query::Bytes { offset, length: PIECE_BYTES };
+                if let Answer::Bytes(bytes) =
+                    session.preview(Preview { target: result_of(index, id, None), query })?
+                {
+                    file.write_all(&bytes).map_err(failed)?;
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+pub fn show_buffers(session: &Session, report: &Report, names: &[String]) -> Result<String, Failure> {
+    let mut shown = String::new();
+    for (index, (variant, run)) in
+        report.variants().enumerate().filter(|(_, (_, run))| !run.buffers.is_empty())
+    {
+        let known: Vec<&str> = variant.buffers.iter().map(|buffer| &*buffer.name).collect();
+        for name in names {
+            let Some(id) = known.iter().position(|known| known == name) else {
+                let guess =
+                    nearest(name, known.iter().copied()).map(|guess| format!("did you mean `{guess}`?"));
+                let help = guess.unwrap_or_else(|| format!("there are: {}", known.join(", ")));
+                return Err(Diagnostic::error(format!("`--show {name}`: there is no such buffer"))
+                    .help(help)
+                    .into());
+            };
+            let against = run.checks.iter().any(|check| check.buffer == id).then_some(Layer::Expected);
+            let preview =
+                Preview { target: result_of(index, id, against), query: buffer::query(&variant.buffers[id]) };
+            if let Answer::Cells(cells) = session.preview(preview)? {
+                shown.extend(variant.name.as_ref().map(|name| format!("{}: ", printable(name))));
+                shown += &buffer::render(&variant.buffers[id], &run.buffers[id], &cells);
+            }
+        }
+    }
+    Ok(shown)
+}

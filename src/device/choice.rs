@@ -1,0 +1,62 @@
+//! What `--device` names, and opening it.
+
+use serde::{Deserialize, Serialize};
+
+use super::Device;
+use super::cpu::Cpu;
+use super::cuda::Cuda;
+use crate::diagnostic::{Diagnostic, Failure};
+use crate::gpu::Gpu;
+use crate::outcome::{DeviceInfo, DeviceKind};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Choice {
+    /// `None` takes a GPU if there is one, else the CPU.
+    pub kind: Option<DeviceKind>,
+    pub ordinal: u32,
+    /// What the CPU device models.
+    pub model: Gpu,
+}
+
+impl Choice {
+    pub fn parse(text: &str, model: Gpu) -> Result<Self, Diagnostic> {
+        let unknown = || {
+            Diagnostic::error(format!("`{text}` is not a device")).help("use auto, cuda[:N], cpu or hip[:N]")
+        };
+        let lower = text.trim().to_lowercase();
+        let (name, ordinal) = lower.split_once(':').map_or((&*lower, None), |(name, n)| (name, Some(n)));
+        let kind = match (name, ordinal) {
+            ("auto", None) => None,
+            ("cpu", None) => Some(DeviceKind::Cpu),
+            ("cuda", _) => Some(DeviceKind::Cuda),
+            ("hip", _) => Some(DeviceKind::Hip),
+            _ => return Err(unknown()),
+        };
+        let ordinal = ordinal.map_or(Ok(0), str::parse).map_err(|_| unknown())?;
+        Ok(Self { kind, ordinal, model })
+    }
+
+    /// Only in a worker: a back end may take over the process's standard output.
+    pub fn open(&self) -> Result<(Box<dyn Device>, DeviceInfo), Failure> {
+        let (device, fallback_reason) = match self.kind {
+            Some(kind) => (self.open_kind(kind)?, None),
+            None => match self.open_kind(DeviceKind::Cuda) {
+                Ok(device) => (device, None),
+                Err(failure) => (
+                    self.open_kind(DeviceKind::Cpu)?,
+                    failure.diagnostics.into_iter().next().map(|d| d.message),
+                ),
+            },
+        };
+        let info = DeviceInfo { fallback_reason, ..device.info().clone() };
+        Ok((device, info))
+    }
+
+    fn open_kind(&self, kind: DeviceKind) -> Result<Box<dyn Device>, Failure> {
+        Ok(match kind {
+            DeviceKind::Cpu => Box::new(Cpu::new(self.model.clone())),
+            DeviceKind::Cuda => Box::new(Cuda::open(self.ordinal)?),
+            DeviceKind::Hip => return Err(Failure::unavailable(Diagnostic::error("this klab has no HIP back end"))),
+        })
+    }
+}

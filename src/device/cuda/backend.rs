@@ -1,0 +1,205 @@
+//! The device trait, over the parts beside this file.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::thread;
+use std::time::Duration;
+
+use super::checks::Checks;
+use super::cupti::{self, Cupti};
+use super::driver::{self, Driver};
+use super::errors::call;
+use super::handles::Memory;
+use super::jit::Assembler;
+use super::nvml::Nvml;
+use super::printing::{self, Capture};
+use super::queue::Queue;
+use super::support::Support;
+use super::timing::Stopwatch;
+use super::{ceilings, tensor_map};
+use crate::blob::Blobs;
+use crate::device::{
+    Address, Command, Contents, Control, Device, DeviceError, KernelId, KernelInfo, ModuleId, Result, Sample, TimedRun,
+    Timer, Values,
+};
+use crate::diagnostic::{Diagnostic, Failure};
+use crate::gpu::{Geometry, Occupancy};
+use crate::kernel::Entry;
+use crate::outcome::{Clocks, DeviceInfo, DeviceKind};
+use crate::plan::{Cache, Image, Method, TensorMap, Tolerance};
+use crate::reference::{Comparison, Survey};
+
+pub struct Cuda {
+    info: DeviceInfo,
+    pci_address: String,
+    assembler: Assembler,
+    queue: Queue,
+    checks: Checks,
+    stopwatch: Stopwatch,
+    nvml: Option<Nvml>,
+    capture: Capture,
+    allocations: HashMap<Address, Memory>,
+}
+
+impl Cuda {
+    pub fn open(ordinal: u32) -> Result<Self> {
+        driver::require_library()?;
+        // SAFETY: the worker's only other thread reads its input, never the environment.
+        // klab has a cache of its own, and a hit in the driver's would lose the log that tells of spills.
+        unsafe { std::env::set_var("CUDA_CACHE_DISABLE", "1") };
+        let (cupti, nvml) = (thread::spawn(cupti::find_library), thread::spawn(Nvml::start));
+        let driver = Driver::open(ordinal)?;
+        let assembler = Assembler::new(&driver);
+        let mut queue = Queue::new(Support::load(&assembler)?)?;
+        let mut stopwatch = Stopwatch::new(&mut queue, driver.gpu.l2, Cupti::start(cupti.join().ok().flatten()))?;
+        let info = DeviceInfo {
+            kind: DeviceKind::Cuda,
+            name: driver.gpu.name.clone(),
+            gpu: driver.gpu.clone(),
+            driver: Some(format!("CUDA {}", driver.cuda_version())),
+            fallback_reason: None,
+            ceilings: ceilings::of(&driver, &mut queue, &mut stopwatch)?,
+        };
+        let uncaptured = |error| Failure::unavailable(Diagnostic::error(format!("cannot make a file for device printf: {error}")));
+        let (checks, capture, nvml) = (Checks::new()?, Capture::start().map_err(uncaptured)?, nvml.join().ok().flatten());
+        let (pci_address, allocations) = (driver.pci_address, HashMap::new());
+        Ok(Self { info, pci_address, assembler, queue, checks, stopwatch, nvml, capture, allocations })
+    }
+}
+
+/// The driver prints what kernels printed only when it is asked to wait.
+fn flush_printf() -> Result<()> {
+    // SAFETY: it takes no arguments.
+    unsafe { call!(cuCtxSynchronize()) }
+}
+
+impl Device for Cuda {
+    fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    fn guard_bytes(&self) -> u64 {
+        64 << 10
+    }
+
+    fn default_timeout(&self) -> Duration {
+        Duration::from_secs(10)
+    }
+
+    fn free_memory(&self) -> Result<u64> {
+        driver::free_memory()
+    }
+
+    fn allocate(&mut self, bytes: u64, _label: &str) -> Result<Address> {
+        let memory = Memory::new(bytes)?;
+        Ok(self.allocations.entry(memory.0).or_insert(memory).0)
+    }
+
+    fn free(&mut self, address: Address) {
+        self.allocations.remove(&address);
+    }
+
+    fn write(&mut self, address: Address, bytes: &[u8]) -> Result<()> {
+        // SAFETY: the driver reads this many bytes of the slice, and checks the device's side itself.
+        unsafe { call!(cuMemcpyHtoD_v2(address, bytes.as_ptr().cast(), bytes.len())) }
+    }
+
+    fn read(&mut self, address: Address, bytes: &mut [u8]) -> Result<()> {
+        // SAFETY: the driver writes this many bytes of the slice, and checks the device's side itself.
+        unsafe { call!(cuMemcpyDtoH_v2(bytes.as_mut_ptr().cast(), address, bytes.len())) }
+    }
+
+    fn load(&mut self, image: &Image, blobs: &Blobs) -> Result<ModuleId> {
+        self.queue.modules.load(&self.assembler, image, blobs)
+    }
+
+    fn unload(&mut self, module: ModuleId) {
+        self.queue.modules.unload(module);
+        // Where nothing is ever timed, nothing else would drop them.
+        let _ = self.stopwatch.records();
+    }
+
+    fn kernel(&mut self, module: ModuleId, entry: &Entry) -> Result<KernelInfo> {
+        self.queue.modules.kernel(module, entry)
+    }
+
+    fn global(&mut self, module: ModuleId, symbol: &str) -> Result<(Address, u64)> {
+        self.queue.modules.global(module, symbol)
+    }
+
+    fn reset_globals(&mut self, module: ModuleId) -> Result<()> {
+        self.queue.enqueue(&self.queue.modules.resets(module).collect::<Vec<_>>())
+    }
+
+    fn occupancy(&mut self, kernel: KernelId, geometry: &Geometry) -> Result<Occupancy> {
+        self.queue.modules.get(kernel).occupancy(&self.info.gpu, geometry)
+    }
+
+    fn encode_tensor_map(&mut self, map: &TensorMap, base: Address) -> Result<[u8; 128]> {
+        tensor_map::encode(map, base)
+    }
+
+    fn execute(&mut self, commands: &[Command], control: &Control) -> Result<()> {
+        let mut result = self.capture.with_standard_error(|| self.queue.execute(commands, control).and_then(|()| flush_printf()));
+        if let Err(DeviceError::Lost(failure)) = &mut result
+            && let Some(assertion) = self.capture.read().ok().as_deref().and_then(printing::failed_assertion)
+        {
+            failure.diagnostics = vec![assertion];
+        }
+        result
+    }
+
+    fn take_printed(&mut self) -> String {
+        let printed = self.capture.read().and_then(|printed| self.capture.clear().map(|()| printed));
+        printed.unwrap_or_else(|error| format!("[device printf was lost: {error}]\n"))
+    }
+
+    fn timer(&mut self) -> Option<&mut dyn Timer> {
+        Some(self)
+    }
+
+    fn differences(&mut self, at: Address, bytes: u64, before: Contents) -> Result<Option<Range<u64>>> {
+        self.checks.differences(&mut self.queue, at, bytes, before)
+    }
+
+    fn count_poisoned(&mut self, values: Values, poison: u64, second: Option<(Address, u64)>) -> Result<u64> {
+        self.checks.count_poisoned(&mut self.queue, values, poison, second)
+    }
+
+    fn survey(&mut self, values: Values) -> Result<Survey> {
+        self.checks.survey(&mut self.queue, values)
+    }
+
+    fn compare(&mut self, got: Values, want: Address, slack: Option<Address>, tolerance: Tolerance) -> Result<Comparison> {
+        self.checks.compare(&mut self.queue, (got, want, slack), tolerance, None)
+    }
+
+    fn mismatches(&mut self, got: Values, want: Address, slack: Option<Address>, tolerance: Tolerance) -> Result<Vec<u32>> {
+        let mut bits = vec![0u32; got.count.div_ceil(32) as usize];
+        let marks = Memory::new(bits.len() as u64 * 4)?;
+        self.queue.enqueue(&[Command::Fill { to: marks.0, bytes: bits.len() as u64 * 4, pattern: 0, poison: false }])?;
+        self.checks.compare(&mut self.queue, (got, want, slack), tolerance, Some(marks.0))?;
+        self.read(marks.0, bytemuck::cast_slice_mut(&mut bits)).map(|()| bits)
+    }
+
+    fn gather(&mut self, values: Values, indices: &[u64]) -> Result<Vec<u64>> {
+        self.checks.gather(&mut self.queue, values, indices)
+    }
+}
+
+impl Timer for Cuda {
+    fn select(&mut self, wanted: Option<Method>) -> Result<Method> {
+        self.stopwatch.select(&mut self.queue, wanted)
+    }
+
+    fn time(&mut self, runs: &[&TimedRun], cache: Cache, control: &Control) -> Result<Vec<Sample>> {
+        self.capture.with_standard_error(|| {
+            let samples = self.stopwatch.time(&mut self.queue, runs, cache, control.timeout)?;
+            flush_printf().map(|()| samples)
+        })
+    }
+
+    fn clocks(&mut self) -> Option<Clocks> {
+        self.nvml.as_ref()?.clocks(&self.pci_address)
+    }
+}

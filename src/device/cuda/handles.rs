@@ -1,0 +1,215 @@
+//! Owning handles for the driver's objects. Errors in `Drop` are ignored: they mean the context is already lost.
+
+use std::ffi::{CString, c_void};
+use std::ptr::null_mut;
+use std::time::{Duration, Instant};
+
+use cudarc::driver::sys::{self, CUresult};
+
+use super::errors::{call, check};
+use crate::device::{Address, DeviceError, Result};
+use crate::diagnostic::{Diagnostic, Failure};
+use crate::text::microseconds;
+
+/// Sleeping costs more than most kernels take, so a wait spins at first.
+const SPIN: Duration = Duration::from_millis(10);
+
+pub struct Memory(pub Address);
+
+impl Memory {
+    pub fn new(bytes: u64) -> Result<Self> {
+        let mut address = 0;
+        // SAFETY: it writes to this local.
+        unsafe { call!(cuMemAlloc_v2(&mut address, bytes.max(1) as usize))? };
+        Ok(Self(address))
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        // SAFETY: this handle owns the allocation.
+        unsafe { sys::cuMemFree_v2(self.0) };
+    }
+}
+
+/// Host memory that kernels reach directly, for small answers that need no copy.
+pub struct Mapped {
+    host: *mut u64,
+    words: usize,
+    pub address: Address,
+}
+
+impl Mapped {
+    pub fn new(words: usize) -> Result<Self> {
+        let (mut host, mut address) = (null_mut(), 0);
+        // SAFETY: both calls write to locals, and the fill stays within what the first allocated.
+        unsafe {
+            call!(cuMemHostAlloc(&mut host, words * 8, sys::CU_MEMHOSTALLOC_DEVICEMAP))?;
+            call!(cuMemHostGetDevicePointer_v2(&mut address, host, 0))?;
+            host.cast::<u64>().write_bytes(0, words);
+        }
+        Ok(Self { host: host.cast(), words, address })
+    }
+
+    /// Only while no kernel that writes it is running.
+    pub fn words(&mut self) -> &mut [u64] {
+        // SAFETY: the allocation has this many initialised words, and lives as long as `self`.
+        unsafe { std::slice::from_raw_parts_mut(self.host, self.words) }
+    }
+
+    /// Sets the first word, for a kernel that is polling it.
+    pub fn signal(&self, value: u64) {
+        // SAFETY: the word is allocated and aligned, and the kernel only reads it.
+        unsafe { self.host.write_volatile(value) }
+    }
+}
+
+impl Drop for Mapped {
+    fn drop(&mut self) {
+        // SAFETY: this handle owns the allocation.
+        unsafe { sys::cuMemFreeHost(self.host.cast()) };
+    }
+}
+
+pub struct Stream(pub sys::CUstream);
+
+impl Stream {
+    /// It is ordered with the synchronous copies, which may still be in flight when they return.
+    pub fn new() -> Result<Self> {
+        let mut stream = null_mut();
+        // SAFETY: it writes to this local.
+        unsafe { call!(cuStreamCreate(&mut stream, 0))? };
+        Ok(Self(stream))
+    }
+
+    pub fn record(&self, event: &Event) -> Result<()> {
+        // SAFETY: both handles are live.
+        unsafe { call!(cuEventRecord(event.0, self.0)) }
+    }
+
+    pub fn follow(&self, event: &Event) -> Result<()> {
+        // SAFETY: both handles are live.
+        unsafe { call!(cuStreamWaitEvent(self.0, event.0, 0)) }
+    }
+
+    /// Polls, because the driver's own wait has no time-out.
+    pub fn wait(&self, timeout: Duration) -> Result<()> {
+        let started = Instant::now();
+        loop {
+            // SAFETY: the handle is live.
+            match unsafe { sys::cuStreamQuery(self.0) } {
+                CUresult::CUDA_ERROR_NOT_READY if started.elapsed() > timeout => return Err(timed_out(timeout)),
+                CUresult::CUDA_ERROR_NOT_READY if started.elapsed() > SPIN => std::thread::sleep(Duration::from_micros(200)),
+                CUresult::CUDA_ERROR_NOT_READY => std::hint::spin_loop(),
+                code => return check(code, "a kernel"),
+            }
+        }
+    }
+}
+
+fn timed_out(timeout: Duration) -> DeviceError {
+    let message = format!("the launch timed out after {}", microseconds(timeout.as_secs_f64() * 1e6));
+    let help = "look for a loop or a wait that never ends; if it only needs longer, raise `timeout`";
+    DeviceError::Lost(Failure::faulted(Diagnostic::error(message).help(help)))
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        // SAFETY: this handle owns the stream.
+        unsafe { sys::cuStreamDestroy_v2(self.0) };
+    }
+}
+
+pub struct Event(sys::CUevent);
+
+impl Event {
+    pub fn new() -> Result<Self> {
+        let mut event = null_mut();
+        // SAFETY: it writes to this local.
+        unsafe { call!(cuEventCreate(&mut event, 0))? };
+        Ok(Self(event))
+    }
+
+    /// Both must have happened.
+    pub fn microseconds_since(&self, start: &Self) -> Result<f64> {
+        type Elapsed = unsafe extern "C" fn(*mut f32, sys::CUevent, sys::CUevent) -> CUresult;
+        let mut milliseconds = 0.0;
+        // SAFETY: every driver has this symbol with this signature; the bindings have only its successor, new in 12.8.
+        let code = unsafe {
+            let elapsed = sys::culib().get::<Elapsed>(b"cuEventElapsedTime");
+            elapsed.map_or(CUresult::CUDA_ERROR_NOT_SUPPORTED, |elapsed| elapsed(&mut milliseconds, start.0, self.0))
+        };
+        check(code, "cuEventElapsedTime").map(|()| f64::from(milliseconds) * 1e3)
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        // SAFETY: this handle owns the event.
+        unsafe { sys::cuEventDestroy_v2(self.0) };
+    }
+}
+
+pub struct Module(sys::CUmodule);
+
+impl Module {
+    /// The driver takes no length, so `cubin` must be a whole ELF file.
+    pub fn load(cubin: &[u8]) -> Result<Self> {
+        let mut module = null_mut();
+        // SAFETY: the caller has parsed the file, so its sections lie within it; the driver copies what it keeps.
+        unsafe { call!(cuModuleLoadData(&mut module, cubin.as_ptr().cast::<c_void>()))? };
+        Ok(Self(module))
+    }
+
+    /// Valid while the module is.
+    pub fn function(&self, name: &str) -> Result<sys::CUfunction> {
+        let (mut function, name) = (null_mut(), CString::new(name).unwrap_or_default());
+        // SAFETY: the module is live, and the name is a C string.
+        unsafe { call!(cuModuleGetFunction(&mut function, self.0, name.as_ptr()))? };
+        Ok(function)
+    }
+
+    pub fn global(&self, name: &str) -> Result<(Address, u64)> {
+        let (mut address, mut bytes, name) = (0, 0, CString::new(name).unwrap_or_default());
+        // SAFETY: the module is live, and the name is a C string.
+        unsafe { call!(cuModuleGetGlobal_v2(&mut address, &mut bytes, self.0, name.as_ptr()))? };
+        Ok((address, bytes as u64))
+    }
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        // SAFETY: this handle owns the module.
+        unsafe { sys::cuModuleUnload(self.0) };
+    }
+}
+
+pub struct Graph(sys::CUgraphExec);
+
+impl Graph {
+    /// Of what `enqueue` puts on `stream`, which must be live.
+    pub fn capture(stream: sys::CUstream, enqueue: impl FnOnce() -> Result<()>) -> Result<Self> {
+        let (mut graph, mut executable) = (null_mut(), null_mut());
+        // SAFETY: the capture is ended whatever `enqueue` does, and the graph is destroyed only once it is instantiated.
+        unsafe {
+            call!(cuStreamBeginCapture_v2(stream, sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL))?;
+            let enqueued = enqueue();
+            call!(cuStreamEndCapture(stream, &mut graph))?;
+            let made = enqueued.and_then(|()| call!(cuGraphInstantiateWithFlags(&mut executable, graph, 0)));
+            sys::cuGraphDestroy(graph);
+            made.map(|()| Self(executable))
+        }
+    }
+
+    pub fn launch(&self, stream: &Stream) -> Result<()> {
+        // SAFETY: both handles are live.
+        unsafe { call!(cuGraphLaunch(self.0, stream.0)) }
+    }
+}
+
+impl Drop for Graph {
+    fn drop(&mut self) {
+        // SAFETY: this handle owns the graph.
+        unsafe { sys::cuGraphExecDestroy(self.0) };
+    }
+}

@@ -1,0 +1,202 @@
+//! The user's loaded modules and their kernels.
+
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::ffi::c_void;
+use std::ptr::null_mut;
+
+use cudarc::driver::sys::{self, CUfunction, CUfunction_attribute as Attribute, CUlaunchAttributeID as LaunchId};
+
+use super::errors::call;
+use super::handles::{Memory, Module, Stream};
+use super::jit::Assembler;
+use crate::blob::{Blob, Blobs};
+use crate::device::{Address, Command, KernelId, KernelInfo, Launch, ModuleId, Result};
+use crate::diagnostic::{Diagnostic, Place};
+use crate::gpu::{Geometry, Gpu, Occupancy, Resources, VendorResources};
+use crate::kernel::cubin::Cubin;
+use crate::kernel::{Entry, Format, log};
+use crate::plan::Image;
+
+const PORTABLE_CLUSTER: u64 = 8;
+
+#[derive(Default)]
+pub struct Modules {
+    loaded: HashMap<ModuleId, Loaded>,
+    kernels: HashMap<KernelId, Kernel>,
+    last_id: u64,
+}
+
+struct Loaded {
+    module: Module,
+    cubin: Blob,
+    /// The assembler's, if it ran.
+    log: String,
+    /// Each `__device__` variable, its size, and a copy of how it started.
+    variables: Vec<(Address, u64, Memory)>,
+}
+
+pub struct Kernel {
+    pub module: ModuleId,
+    name: String,
+    function: CUfunction,
+    info: KernelInfo,
+    offsets: Vec<u32>,
+    /// The dynamic shared bytes, the carveout and the large clusters that the function is now set up for.
+    opted: Cell<Option<(u32, Option<u8>, bool)>>,
+}
+
+impl Modules {
+    pub fn load(&mut self, assembler: &Assembler, image: &Image, blobs: &Blobs) -> Result<ModuleId> {
+        let code = blobs.get(image.code).ok_or(Diagnostic::error("the kernel's image did not arrive"))?;
+        let (cubin, log) = match image.format {
+            Format::Ptx => {
+                let label = image.ptx.as_ref().map_or(&image.name, |(label, _)| label);
+                assembler.assemble(code, label).map(|compiled| (compiled.image, compiled.log))?
+            }
+            _ => (code.clone(), String::new()),
+        };
+        let globals = Cubin::parse(cubin.bytes())?.globals();
+        let module = Module::load(cubin.bytes()).map_err(|error| error.or_at(&Place::file(&image.name)))?;
+        let mut variables = Vec::new();
+        for (address, bytes) in globals.iter().filter(|global| !global.constant).flat_map(|global| module.global(&global.name)) {
+            let copy = Memory::new(bytes)?;
+            // SAFETY: both ranges are device allocations of this size.
+            unsafe { call!(cuMemcpyDtoD_v2(copy.0, address, bytes as usize))? };
+            variables.push((address, bytes, copy));
+        }
+        self.last_id += 1;
+        self.loaded.insert(ModuleId(self.last_id), Loaded { module, cubin, log, variables });
+        Ok(ModuleId(self.last_id))
+    }
+
+    pub fn unload(&mut self, module: ModuleId) {
+        self.kernels.retain(|_, kernel| kernel.module != module);
+        self.loaded.remove(&module);
+    }
+
+    pub fn global(&self, module: ModuleId, symbol: &str) -> Result<(Address, u64)> {
+        self.loaded[&module].module.global(symbol)
+    }
+
+    /// The commands that put a module's variables back.
+    pub fn resets(&self, module: ModuleId) -> impl Iterator<Item = Command> {
+        self.loaded[&module].variables.iter().map(|(to, bytes, copy)| Command::Copy { to: *to, from: copy.0, bytes: *bytes })
+    }
+
+    pub fn get(&self, kernel: KernelId) -> &Kernel {
+        &self.kernels[&kernel]
+    }
+
+    pub fn kernel(&mut self, module: ModuleId, entry: &Entry) -> Result<KernelInfo> {
+        // One record a function, so that `opted` is the truth about it.
+        if let Some(known) = self.kernels.values().find(|kernel| kernel.module == module && kernel.name == entry.name) {
+            return Ok(known.info.clone());
+        }
+        let loaded = &self.loaded[&module];
+        let function = loaded.module.function(&entry.name)?;
+        let ask = |attribute| {
+            let mut value = 0;
+            // SAFETY: the function's module is loaded, and it writes to this local.
+            unsafe { call!(cuFuncGetAttribute(&mut value, attribute, function)) }.map(|()| value as u32)
+        };
+        let resources = Resources {
+            static_shared: ask(Attribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?,
+            local: ask(Attribute::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)?,
+            vendor: VendorResources::Nvidia {
+                registers: Some(ask(Attribute::CU_FUNC_ATTRIBUTE_NUM_REGS)?),
+                spill_bytes: log::spill_bytes(&loaded.log, &entry.name).or(entry.resources.spill_bytes()),
+            },
+        };
+        self.last_id += 1;
+        let machine_code = Cubin::parse(loaded.cubin.bytes())?.machine_code(&entry.name);
+        let info = KernelInfo { id: KernelId(self.last_id), resources, machine_code };
+        let offsets = entry.params.iter().map(|param| param.offset).collect();
+        let kernel = Kernel { module, name: entry.name.clone(), function, info: info.clone(), offsets, opted: Cell::new(None) };
+        self.kernels.insert(info.id, kernel);
+        Ok(info)
+    }
+}
+
+impl Kernel {
+    /// By pointers, not as one block: the driver pads over-aligned parameters in its own way.
+    pub fn launch(&self, launch: &Launch, stream: &Stream) -> Result<()> {
+        self.opt_in(&launch.geometry)?;
+        let at = |&offset: &u32| launch.params[offset as usize..].as_ptr().cast_mut().cast::<c_void>();
+        let mut params: Vec<_> = self.offsets.iter().map(at).collect();
+        // SAFETY: there is a pointer for each parameter, to at least its size in bytes, and the driver only reads them.
+        with_config(&launch.geometry, stream.0, |config| unsafe {
+            call!(cuLaunchKernelEx(config, self.function, params.as_mut_ptr(), null_mut()))
+        })
+    }
+
+    /// The driver's count, with the model's account of the limits.
+    pub fn occupancy(&self, gpu: &Gpu, geometry: &Geometry) -> Result<Occupancy> {
+        self.opt_in(geometry)?;
+        let (mut blocks, mut clusters, threads) = (0, 0, geometry.block.count() as u32);
+        // SAFETY: the function's module is loaded, and it writes to this local.
+        unsafe {
+            call!(cuOccupancyMaxActiveBlocksPerMultiprocessor(&mut blocks, self.function, threads as i32, geometry.shared as usize))?;
+        }
+        if let Some(cluster) = geometry.cluster.filter(|_| blocks > 0) {
+            // The grid may not be known yet, and only has to be legal.
+            let one_cluster = Geometry { grid: cluster, cooperative: false, ..*geometry };
+            // SAFETY: as above.
+            with_config(&one_cluster, null_mut(), |config| unsafe { call!(cuOccupancyMaxActiveClusters(&mut clusters, self.function, config)) })?;
+        }
+        Ok(Occupancy {
+            blocks_per_sm: blocks as u32,
+            warps_per_sm: blocks as u32 * threads.div_ceil(gpu.limits.warp),
+            max_clusters: geometry.cluster.map(|_| clusters as u32),
+            from_driver: true,
+            ..gpu.occupancy(&self.info.resources, geometry)
+        })
+    }
+
+    fn opt_in(&self, geometry: &Geometry) -> Result<()> {
+        let large_clusters = geometry.cluster.is_some_and(|cluster| cluster.count() > PORTABLE_CLUSTER);
+        let wanted = Some((geometry.shared, geometry.carveout, large_clusters));
+        if self.opted.get() == wanted {
+            return Ok(());
+        }
+        self.opted.set(None);
+        // SAFETY: the function's module is loaded.
+        let set = |attribute, value| unsafe { call!(cuFuncSetAttribute(self.function, attribute, value)) };
+        set(Attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, geometry.shared as i32)?;
+        set(Attribute::CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, geometry.carveout.map_or(-1, i32::from))?;
+        if large_clusters {
+            set(Attribute::CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1)?;
+        }
+        self.opted.set(wanted);
+        Ok(())
+    }
+}
+
+/// The configuration points at attributes that live only for the call.
+fn with_config<T>(geometry: &Geometry, stream: sys::CUstream, call: impl FnOnce(&sys::CUlaunchConfig) -> T) -> T {
+    let attribute = |id| sys::CUlaunchAttribute { id, pad: [0; 4], value: sys::CUlaunchAttributeValue { pad: [0; 64] } };
+    let mut attributes = Vec::new();
+    if let Some([x, y, z]) = geometry.cluster.map(|cluster| cluster.0) {
+        let mut cluster = attribute(LaunchId::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
+        (cluster.value.clusterDim.x, cluster.value.clusterDim.y, cluster.value.clusterDim.z) = (x, y, z);
+        attributes.push(cluster);
+    }
+    if geometry.cooperative {
+        let mut cooperative = attribute(LaunchId::CU_LAUNCH_ATTRIBUTE_COOPERATIVE);
+        cooperative.value.cooperative = 1;
+        attributes.push(cooperative);
+    }
+    let (grid, block) = (geometry.grid.0, geometry.block.0);
+    call(&sys::CUlaunchConfig {
+        gridDimX: grid[0],
+        gridDimY: grid[1],
+        gridDimZ: grid[2],
+        blockDimX: block[0],
+        blockDimY: block[1],
+        blockDimZ: block[2],
+        sharedMemBytes: geometry.shared,
+        hStream: stream,
+        attrs: attributes.as_mut_ptr(),
+        numAttrs: attributes.len() as u32,
+    })
+}

@@ -1,0 +1,86 @@
+//! The GPU's checks against the host's, on the same bytes.
+
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use super::Cuda;
+use crate::device::{Command, Contents, Control, Device, Values, host, pattern_bytes, read_vec};
+use crate::plan::Tolerance;
+use crate::tensor::DType;
+
+const COUNT: u64 = 70_001;
+const PATTERN: u64 = 0x0123_4567_89ab_cdef;
+
+fn noise(seed: &str, bytes: u64) -> Vec<u8> {
+    let mut noise = vec![0; bytes as usize];
+    blake3::Hasher::new().update(seed.as_bytes()).finalize_xof().fill(&mut noise);
+    noise
+}
+
+/// At an offset, so that nothing is aligned beyond its elements.
+fn upload(gpu: &mut Cuda, bytes: &[u8], offset: u64) -> u64 {
+    let address = gpu.allocate(bytes.len() as u64 + offset, "").unwrap() + offset;
+    gpu.write(address, bytes).unwrap();
+    address
+}
+
+/// Sums differ by the order that they were added in.
+fn assert_near(a: f64, b: f64, scale: f64) {
+    assert!(!a.is_finite() || !b.is_finite() || (a - b).abs() <= 1e-9 * scale, "{a} and {b}");
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn gpu_checks_equal_the_reference_for_every_type() {
+    let gpu = &mut Cuda::open(0).unwrap();
+    let slack = upload(gpu, bytemuck::cast_slice(&Vec::from_iter((0..COUNT).map(|i| (i % 3) as f32))), 0);
+    for dtype in DType::ALL {
+        let size = dtype.size();
+        let want = noise("want", COUNT * size);
+        // Mostly equal, with nudges to low bytes and to exponents, and a stretch of poison.
+        let nudges = noise("nudges", COUNT * size);
+        let mut got: Vec<u8> = want.iter().zip(nudges).map(|(byte, nudge)| byte ^ if nudge < 8 { nudge } else { 0 }).collect();
+        got[800..1600].copy_from_slice(&pattern_bytes(PATTERN, size + 800, 800));
+        let (got, want) = (Values { dtype, address: upload(gpu, &got, size), count: COUNT }, upload(gpu, &want, size));
+
+        let (mut ours, theirs) = (gpu.survey(got).unwrap(), host::survey(gpu, got).unwrap());
+        assert_near(ours.sum, theirs.sum, theirs.max.unwrap() * COUNT as f64);
+        ours.sum = theirs.sum;
+        assert_eq!(format!("{ours:?}"), format!("{theirs:?}"), "{dtype:?}");
+
+        for (tolerance, slack) in [(Tolerance { rtol: 0.0, atol: 0.0 }, None), (Tolerance { rtol: 0.01, atol: 0.5 }, Some(slack))] {
+            let mut ours = gpu.compare(got, want, slack, tolerance).unwrap();
+            let theirs = host::compare(gpu, got, want, slack, tolerance).unwrap();
+            assert!(theirs.failed > 0);
+            assert_near(ours.squared_error, theirs.squared_error, theirs.squared_error);
+            assert_near(ours.squared_expected, theirs.squared_expected, theirs.squared_expected);
+            (ours.squared_error, ours.squared_expected) = (theirs.squared_error, theirs.squared_expected);
+            assert_eq!(format!("{ours:?}"), format!("{theirs:?}"), "{dtype:?}");
+            assert!(gpu.mismatches(got, want, slack, tolerance).unwrap() == host::mismatches(gpu, got, want, slack, tolerance).unwrap());
+        }
+        for second in [None, Some((got.address, PATTERN)), Some((want, PATTERN))] {
+            assert_eq!(gpu.count_poisoned(got, PATTERN, second).unwrap(), host::count_poisoned(gpu, got, PATTERN, second).unwrap());
+        }
+        let indices: Vec<u64> = (0..COUNT).rev().step_by(5).take(if size == 4 { 11_000 } else { 50 }).collect();
+        assert!(gpu.gather(got, &indices).unwrap() == host::gather(gpu, got, &indices).unwrap());
+    }
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn gpu_fills_copies_and_differences_are_exact_at_any_alignment() {
+    let gpu = &mut Cuda::open(0).unwrap();
+    let (cancelled, progress) = (AtomicBool::new(false), |_| {});
+    let control = Control { timeout: Duration::from_secs(5), cancelled: &cancelled, progress: &progress };
+    for (offset, bytes) in [(0, 100_000), (16, 4099), (3, 4099), (8, 9)] {
+        let (to, copy) = (upload(gpu, &vec![0; bytes as usize + 1], offset), upload(gpu, &vec![0; bytes as usize], offset));
+        let commands = [Command::Fill { to, bytes, pattern: PATTERN, poison: false }, Command::Copy { to: copy, from: to, bytes }];
+        gpu.execute(&commands, &control).unwrap();
+        assert!(read_vec(gpu, to, bytes + 1).unwrap() == [pattern_bytes(PATTERN, to, bytes), vec![0]].concat());
+        let befores = [Contents::Pattern(PATTERN), Contents::At(copy)];
+        assert_eq!(befores.map(|before| gpu.differences(to, bytes, before).unwrap()), [None, None]);
+        gpu.write(to + 5, &[0]).unwrap();
+        gpu.write(to + bytes - 2, &[0]).unwrap();
+        assert_eq!(befores.map(|before| gpu.differences(to, bytes, before).unwrap()), [Some(5..bytes - 1), Some(5..bytes - 1)]);
+    }
+}

@@ -1,0 +1,67 @@
+//! Reaching a session from another thread while a pass is under way.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use crate::diagnostic::{Diagnostic, Failure};
+use crate::outcome::{Answer, Preview};
+use crate::worker::Remote;
+
+#[derive(Clone)]
+pub struct Interrupt {
+    raised: Arc<AtomicBool>,
+    remote: Arc<Mutex<Option<Remote>>>,
+}
+
+impl Interrupt {
+    /// `raised` also ends the builds and scripts of a pass.
+    pub(super) fn new(raised: Arc<AtomicBool>) -> Self {
+        Self { raised, remote: Arc::default() }
+    }
+
+    pub(super) fn connect(&self, remote: Remote) {
+        *self.remote() = Some(remote);
+    }
+
+    /// The pass ends where it next can.
+    pub fn stop(&self) {
+        self.raise(Remote::stop);
+    }
+
+    /// The pass ends now, even inside a kernel.
+    pub fn kill(&self) {
+        self.raise(Remote::kill);
+    }
+
+    pub fn lower(&self) {
+        self.raised.store(false, Ordering::Relaxed);
+    }
+
+    pub fn is_raised(&self) -> bool {
+        self.raised.load(Ordering::Relaxed)
+    }
+
+    /// No stop can fall between the test and the start.
+    pub(super) fn unless_raised<T>(&self, start: impl FnOnce() -> T) -> Option<T> {
+        let _held = self.remote();
+        (!self.is_raised()).then(start)
+    }
+
+    pub fn preview(&self, preview: Preview, answer: impl Fn(Result<Answer, Failure>) + Send + 'static) {
+        let remote = self.remote().clone();
+        match remote {
+            Some(remote) => remote.preview(preview, answer),
+            None => answer(Err(Failure::unavailable(Diagnostic::error("nothing has run yet")))),
+        }
+    }
+
+    fn raise(&self, tell: fn(&Remote)) {
+        let remote = self.remote();
+        self.raised.store(true, Ordering::Relaxed);
+        remote.iter().for_each(tell);
+    }
+
+    fn remote(&self) -> MutexGuard<'_, Option<Remote>> {
+        self.remote.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,221 @@
+//! One pass after another over workspaces, on one device: read, build, plan, run.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::interrupt::Interrupt;
+use super::{Event, Phase, Prepared, Preparer, Report};
+use crate::device::Choice;
+use crate::diagnostic::{Diagnostic, Failure, Status};
+use crate::gpu::Gpu;
+use crate::outcome::{Answer, DeviceInfo, Preview, Run};
+use crate::plan::Request;
+use crate::runner::{self, Job};
+use crate::worker::{Link, Remote, Response};
+use crate::workspace;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// As `--device` and `--gpu` take them.
+    pub device: String,
+    pub gpu: String,
+    pub overrides: Vec<(String, String)>,
+    pub run: runner::Options,
+}
+
+pub struct Session {
+    pub options: Options,
+    /// Saves will follow, so a spare worker is worth its memory.
+    live: bool,
+    connection: Option<(Link, DeviceInfo)>,
+    preparer: Preparer,
+    interrupt: Interrupt,
+    passes: u64,
+    last_good: Option<Arc<Report>>,
+    pinned: Option<Arc<Report>>,
+}
+
+/// A pass that a newer save made pointless.
+pub struct Superseded;
+
+impl Session {
+    pub fn new(options: Options, live: bool) -> Self {
+        let preparer = Preparer::default();
+        let interrupt = Interrupt::new(preparer.cancel.clone());
+        Self {
+            options,
+            live,
+            connection: None,
+            preparer,
+            interrupt,
+            passes: 0,
+            last_good: None,
+            pinned: None,
+        }
+    }
+
+    pub fn interrupt(&self) -> &Interrupt {
+        &self.interrupt
+    }
+
+    pub fn set_device(&mut self, device: String) {
+        self.options.device = device;
+        self.connection = None;
+    }
+
+    /// Keeps the last good run as the baseline, or lets each run follow the one before.
+    pub fn pin(&mut self, pinned: bool) {
+        self.pinned = self.last_good.clone().filter(|_| pinned);
+    }
+
+    /// `noticed` is when the save was. The report returned was also the last one emitted.
+    pub fn pass(
+        &mut self,
+        path: &Path,
+        changed: Vec<PathBuf>,
+        noticed: Instant,
+        emit: &dyn Fn(Event),
+    ) -> Result<Arc<Report>, Superseded> {
+        self.passes += 1;
+        emit(Event::Started { number: self.passes, changed });
+        let mut report = Report::new(self.passes, path);
+        let publish = |report: &mut Report| {
+            if report.latency.is_zero() {
+                report.latency = noticed.elapsed();
+            }
+            report.status = report.runs.iter().map(|run| run.status).fold(report.status, Status::max);
+            let report = Arc::new(report.clone());
+            emit(Event::Report(report.clone()));
+            report
+        };
+        match self.attempt(&mut report, emit, &|report| drop(publish(report))) {
+            Ok(()) => {}
+            Err(_) if self.interrupt.is_raised() => return Err(Superseded),
+            Err(failure) => report = report.failing(failure),
+        }
+        report.settled = true;
+        let report = publish(&mut report);
+        if report.runs.iter().any(|run| run.status <= Status::Failed) {
+            self.last_good = Some(report.clone());
+        }
+        Ok(report)
+    }
+
+    /// About the last pass.
+    pub fn preview(&self, preview: Preview) -> Result<Answer, Failure> {
+        let (sender, receiver) = std::sync::mpsc::channel();
+        self.interrupt.preview(preview, move |answer| drop(sender.send(answer)));
+        receiver.recv().unwrap_or_else(|_| Err(cancelled()))
+    }
+
+    fn attempt(
+        &mut self,
+        report: &mut Report,
+        emit: &dyn Fn(Event),
+        update: &dyn Fn(&mut Report),
+    ) -> Result<(), Failure> {
+        emit(Event::Phase(Phase::Building));
+        let path = report.path.clone();
+        let started = workspace::read_file(&path).map_err(Failure::from).and_then(|text| {
+            report.text = text.into();
+            self.connect(emit)
+        });
+        let (mut remote, device) = started.inspect_err(|_| emit(Event::Watching(vec![path.clone()])))?;
+        let request = Request { gpu: device.gpu.clone(), overrides: self.options.overrides.clone() };
+        report.device = Some(device);
+        let preparation = self
+            .preparer
+            .prepare(&path, &report.text, &request, &mut remote, &mut |text| emit(Event::Log(text)));
+        let mut watched = preparation.watched;
+        watched.retain(|file| *file != path);
+        watched.extend(preparation.watched_globs.into_iter().map(PathBuf::from));
+        emit(Event::Watching([vec![path], watched].concat()));
+        report.diagnostics = preparation.warnings;
+        let prepared = report.prepared.insert(Arc::new(preparation.result?)).clone();
+        emit(Event::Phase(Phase::Running(None)));
+        self.run(&remote, &prepared, report, emit, update)
+    }
+
+    fn connect(&mut self, emit: &dyn Fn(Event)) -> Result<(Remote, DeviceInfo), Failure> {
+        if let Some((link, device)) = self.connection.as_ref().filter(|(link, _)| !link.is_broken()) {
+            return Ok((link.remote().clone(), device.clone()));
+        }
+        let choice = Choice::parse(&self.options.device, Gpu::named(&self.options.gpu)?)?;
+        let link = Link::start()?;
+        let (remote, device) = (link.remote().clone(), link.remote().open(choice, self.live)?);
+        self.interrupt.connect(remote.clone());
+        emit(Event::Device(device.clone()));
+        self.connection = Some((link, device.clone()));
+        Ok((remote, device))
+    }
+
+    /// A variant that costs a worker is set aside, and the others go on with the next.
+    fn run(
+        &self,
+        remote: &Remote,
+        prepared: &Prepared,
+        report: &mut Report,
+        emit: &dyn Fn(Event),
+        update: &dyn Fn(&mut Report),
+    ) -> Result<(), Failure> {
+        let baseline =
+            self.pinned.as_ref().or(self.last_good.as_ref()).filter(|baseline| baseline.path == report.path);
+        report.baseline = baseline.map(|baseline| baseline.number);
+        report.pinned = baseline.is_some() && self.pinned.is_some();
+        let earlier = baseline.and_then(|baseline| baseline.prepared.as_ref());
+        let blobs: Vec<_> = prepared
+            .blobs
+            .iter()
+            .chain(earlier.iter().flat_map(|earlier| earlier.blobs.iter()))
+            .cloned()
+            .collect();
+        let baseline = baseline.map(|baseline| baseline.sound_variants()).unwrap_or_default();
+        let mut job =
+            Job { plan: prepared.plan.clone(), baseline, fatal: Vec::new(), options: self.options.run };
+        loop {
+            let mut last = Response::Cancelled;
+            for response in self
+                .interrupt
+                .unless_raised(|| remote.run(job.clone(), blobs.clone()))
+                .ok_or_else(cancelled)?
+            {
+                match response {
+                    Response::Progress(fraction) => emit(Event::Phase(Phase::Running(Some(fraction)))),
+                    Response::Update(runs) => {
+                        report.runs = runs.into_iter().flatten().collect();
+                        update(report);
+                        emit(Event::Phase(Phase::Timing));
+                    }
+                    other => last = other,
+                }
+            }
+            match last {
+                Response::Finished { mut runs, lost } => {
+                    job.fatal.iter().for_each(|(index, run)| runs[*index] = Some(run.clone()));
+                    let is_new = |index: usize| job.fatal.iter().all(|(fatal, _)| *fatal != index);
+                    let ended_badly =
+                        |(index, run): &(usize, Run)| is_new(*index) && run.status > Status::Failed;
+                    let reached =
+                        runs.iter().enumerate().filter_map(|(index, run)| Some((index, run.clone()?)));
+                    let culprit = reached.rev().find(ended_badly).filter(|_| lost);
+                    let Some(culprit) = culprit.filter(|_| job.fatal.len() + 1 < runs.len()) else {
+                        report.runs = runs.into_iter().flatten().collect();
+                        return Ok(());
+                    };
+                    job.fatal.push(culprit);
+                }
+                // Checking the baseline again in a new worker cost that one too.
+                Response::Lost(_) if !job.baseline.is_empty() => {
+                    (job.baseline, report.baseline) = (Vec::new(), None)
+                }
+                Response::Failed(failure) | Response::Lost(failure) => return Err(failure),
+                _ => return Err(cancelled()),
+            }
+        }
+    }
+}
+
+fn cancelled() -> Failure {
+    Failure::unavailable(Diagnostic::error("the run was cancelled"))
+}

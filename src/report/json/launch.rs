@@ -1,0 +1,132 @@
+//! Launches, their resources and their arguments in JSON.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::gpu::{self, VendorResources};
+use crate::outcome::{LaunchReport, Run};
+use crate::plan::{ArgumentReport, Step, Variant};
+
+#[derive(Serialize)]
+pub struct Launch {
+    name: String,
+    entry: String,
+    descriptor: String,
+    grid: [u32; 3],
+    block: [u32; 3],
+    cluster: Option<[u32; 3]>,
+    shared: u32,
+    resources: Resources,
+    occupancy: Occupancy,
+    arguments: Vec<Argument>,
+    parameter_bytes: String,
+    machine_code: String,
+    median_us: Option<f64>,
+}
+
+/// By name, since they differ by vendor.
+#[derive(Serialize)]
+pub struct Resources(BTreeMap<&'static str, Option<u32>>);
+
+#[derive(Serialize)]
+struct Occupancy {
+    blocks_per_sm: u32,
+    warps_per_sm: u32,
+    fraction: f64,
+    limiters: Vec<&'static str>,
+    max_clusters: Option<u32>,
+    from_driver: bool,
+}
+
+#[derive(Serialize)]
+struct Argument {
+    position: usize,
+    buffer: String,
+    shape: Vec<u64>,
+    slice: Slice,
+    first_with_same_slice: Option<usize>,
+    index: usize,
+    alignment: u32,
+    written: bool,
+    aliased: bool,
+}
+
+#[derive(Serialize)]
+struct Slice {
+    allocation: String,
+    offset: u64,
+    size: u64,
+}
+
+impl Launch {
+    pub fn all(variant: &Variant, run: &Run) -> Vec<Self> {
+        let median = |step: usize| Some(run.timing.as_ref()?.steps.get(step)?.median);
+        let launches = variant.steps.iter().zip(&run.launches).enumerate();
+        launches.map(|(index, (step, launch))| Self::of(variant, step, launch, median(index))).collect()
+    }
+
+    fn of(variant: &Variant, step: &Step, launch: &LaunchReport, median_us: Option<f64>) -> Self {
+        let (geometry, occupancy) = (launch.geometry, &launch.occupancy);
+        Self {
+            name: step.name.clone(),
+            entry: step.entry.name.clone(),
+            descriptor: step.descriptor(&geometry),
+            grid: geometry.grid.0,
+            block: geometry.block.0,
+            cluster: geometry.cluster.map(|cluster| cluster.0),
+            shared: geometry.shared,
+            resources: (&launch.resources).into(),
+            occupancy: Occupancy {
+                blocks_per_sm: occupancy.blocks_per_sm,
+                warps_per_sm: occupancy.warps_per_sm,
+                fraction: occupancy.fraction(),
+                limiters: occupancy.limiters().into_iter().map(|limiter| limiter.name()).collect(),
+                max_clusters: occupancy.max_clusters,
+                from_driver: occupancy.from_driver,
+            },
+            arguments: launch.arguments.iter().map(|argument| Argument::of(variant, argument)).collect(),
+            parameter_bytes: launch.params.iter().map(|byte| format!("{byte:02x}")).collect(),
+            machine_code: launch.machine_code.to_string(),
+            median_us,
+        }
+    }
+}
+
+impl From<&gpu::Resources> for Resources {
+    fn from(resources: &gpu::Resources) -> Self {
+        let vendor = match resources.vendor {
+            VendorResources::Nvidia { registers, spill_bytes } => {
+                vec![("registers", registers), ("spill_bytes", spill_bytes)]
+            }
+            VendorResources::Amd { vgprs, agprs, sgprs, .. } => {
+                vec![("vgprs", Some(vgprs)), ("agprs", Some(agprs)), ("sgprs", Some(sgprs))]
+            }
+        };
+        let common =
+            [("static_shared", Some(resources.static_shared)), ("local_bytes", Some(resources.local))];
+        Self(vendor.into_iter().chain(common).collect())
+    }
+}
+
+impl Argument {
+    fn of(variant: &Variant, argument: &ArgumentReport) -> Self {
+        let buffer = &variant.buffers[argument.buffer];
+        let owner = &variant.buffers[variant.allocations[buffer.slice.allocation].owner];
+        Self {
+            position: argument.position,
+            buffer: buffer.name.clone(),
+            shape: buffer.shape.clone(),
+            slice: Slice {
+                allocation: owner.name.clone(),
+                offset: buffer.slice.offset,
+                size: buffer.slice.size,
+            },
+            first_with_same_slice: argument.first_with_same_slice,
+            index: argument.index,
+            alignment: argument.alignment,
+            written: argument.written,
+            aliased: argument.aliased,
+        }
+    }
+}

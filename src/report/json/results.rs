@@ -1,0 +1,87 @@
+//! Checks and buffer summaries in JSON.
+
+use serde::Serialize;
+
+use crate::outcome::{BufferReport, CheckReport};
+use crate::plan::{self, Variant};
+use crate::reference::Mismatch;
+
+#[derive(Serialize)]
+pub struct Check {
+    buffer: String,
+    passed: bool,
+    compared: u64,
+    failed: u64,
+    rtol: f64,
+    atol: f64,
+    max_abs_error: f64,
+    rel_l2: f64,
+    first: Option<Element>,
+    worst: Option<Element>,
+}
+
+/// Values are text: JSON has no NaN, and its readers round 64-bit integers.
+#[derive(Serialize)]
+struct Element {
+    index: u64,
+    got: String,
+    want: String,
+}
+
+#[derive(Serialize)]
+pub struct Buffer {
+    name: String,
+    #[serde(rename = "type")]
+    dtype: &'static str,
+    shape: Vec<u64>,
+    changed: bool,
+    min: Option<f64>,
+    max: Option<f64>,
+    mean: Option<f64>,
+    nans: u64,
+    infinities: u64,
+    unwritten: u64,
+    digest: String,
+}
+
+impl Check {
+    pub fn of(variant: &Variant, check: &CheckReport) -> Self {
+        let (buffer, comparison) = (&variant.buffers[check.buffer], &check.comparison);
+        let element = |Mismatch { index, got, want }| Element {
+            index,
+            got: buffer.dtype().show(got),
+            want: buffer.dtype().show(want),
+        };
+        Self {
+            buffer: buffer.name.clone(),
+            passed: check.passed,
+            compared: comparison.compared,
+            failed: comparison.failed,
+            rtol: check.tolerance.rtol,
+            atol: check.tolerance.atol,
+            max_abs_error: comparison.max_abs_error,
+            rel_l2: comparison.rel_l2(),
+            first: comparison.first.map(element),
+            worst: comparison.worst.map(element),
+        }
+    }
+}
+
+impl From<(&plan::Buffer, &BufferReport)> for Buffer {
+    fn from((buffer, report): (&plan::Buffer, &BufferReport)) -> Self {
+        let survey = &report.survey;
+        Self {
+            name: buffer.name.clone(),
+            dtype: buffer.dtype().name(),
+            shape: buffer.scalar_shape(),
+            changed: report.changed,
+            min: survey.min,
+            max: survey.max,
+            mean: survey.mean(),
+            nans: survey.nans,
+            infinities: survey.infinities,
+            unwritten: report.unwritten,
+            digest: format!("{:016x}", survey.digest),
+        }
+    }
+}

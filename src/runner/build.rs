@@ -1,0 +1,98 @@
+//! A variant made ready to launch: its kernels loaded and fitted, its addresses filled in.
+
+use std::rc::Rc;
+
+use super::Context;
+use super::residency::{Residency, Resident};
+use crate::blob::ContentId;
+use crate::device::{Address, Command, Launch, ModuleId, Result};
+use crate::diagnostic::Failure;
+use crate::outcome::LaunchReport;
+use crate::plan::{self, BufferId, PatchValue, Step, Variant};
+
+pub struct Build {
+    pub variant: Variant,
+    /// One for each allocation.
+    pub residents: Vec<Rc<Resident>>,
+    pub modules: Vec<Rc<ModuleId>>,
+    /// The copies into module variables that start a fresh run.
+    pub globals: Vec<Command>,
+    pub steps: Vec<Vec<Command>>,
+    pub launches: Vec<LaunchReport>,
+}
+
+impl Build {
+    pub fn load(on: &mut Residency, variant: &Variant, context: &Context) -> Result<Self> {
+        // Kernels first: a broken one should not wait for gigabytes of input.
+        let load = |step: &Step| on.module(&step.image, context).map_err(|error| error.or_at(&step.place));
+        let modules = variant.steps.iter().map(load).collect::<Result<Vec<_>>>()?;
+        let residents = on.allocations(variant, context)?;
+        let (globals, steps, launches) = Default::default();
+        let mut build = Self { variant: variant.clone(), residents, modules, globals, steps, launches };
+        for (index, step) in variant.steps.iter().enumerate() {
+            build.bind(on, step, *build.modules[index]).map_err(|error| error.or_at(&step.place))?;
+        }
+        Ok(build)
+    }
+
+    pub fn address(&self, buffer: BufferId) -> Address {
+        let slice = self.variant.buffers[buffer].slice;
+        self.residents[slice.allocation].live.address + slice.offset
+    }
+
+    /// Equal for builds that do the same work with the same machine code.
+    pub fn identity(&self) -> ContentId {
+        let steps = self.variant.steps.iter().zip(&self.launches).map(|(step, launch)| {
+            let order = (step.stream, step.repeat, &step.zero, &step.globals);
+            (launch.machine_code, launch.geometry, &launch.params, order)
+        });
+        let inputs: Vec<ContentId> =
+            self.variant.allocations.iter().map(|allocation| allocation.key).collect();
+        ContentId::of_value(&(steps.collect::<Vec<_>>(), inputs))
+    }
+
+    fn bind(&mut self, on: &mut Residency, step: &Step, module: ModuleId) -> Result<()> {
+        let kernel = on.device.kernel(module, &step.entry)?;
+        let gpu = on.device.info().gpu.clone();
+        let geometry = plan::fit(step, &gpu, &kernel.resources, &mut |geometry| {
+            on.device.occupancy(kernel.id, geometry).map_err(Failure::from)
+        })?;
+        let params = self.patched_params(on, step)?;
+        for (symbol, buffer) in &step.globals {
+            let (to, size) = on.device.global(module, symbol)?;
+            let bytes = size.min(self.variant.buffers[*buffer].slice.size);
+            self.globals.push(Command::Copy { to, from: self.address(*buffer), bytes });
+        }
+        let zero = |&buffer: &BufferId| {
+            let bytes = self.variant.buffers[buffer].slice.size;
+            Command::Fill { to: self.address(buffer), bytes, pattern: 0, poison: false }
+        };
+        let launch = Launch { kernel: kernel.id, geometry, params: params.clone(), stream: step.stream };
+        let launches = std::iter::repeat_n(Command::Launch(launch), step.repeat as usize);
+        self.steps.push(step.zero.iter().map(zero).chain(launches).collect());
+        self.launches.push(LaunchReport {
+            geometry,
+            resources: kernel.resources,
+            occupancy: on.device.occupancy(kernel.id, &geometry)?,
+            machine_code: kernel.machine_code,
+            arguments: Vec::new(),
+            profile: None,
+            params,
+        });
+        Ok(())
+    }
+
+    fn patched_params(&self, on: &mut Residency, step: &Step) -> Result<Vec<u8>> {
+        let mut params = step.params.clone();
+        for patch in &step.patches {
+            let bytes = match &patch.value {
+                PatchValue::Address(buffer) => self.address(*buffer).to_le_bytes().to_vec(),
+                PatchValue::TensorMap(map) => {
+                    on.device.encode_tensor_map(map, self.address(map.buffer))?.to_vec()
+                }
+            };
+            params[patch.offset as usize..][..bytes.len()].copy_from_slice(&bytes);
+        }
+        Ok(params)
+    }
+}

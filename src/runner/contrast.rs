@@ -1,0 +1,70 @@
+//! Whether a build's output differs from its baseline's.
+
+use super::checked::Checked;
+use super::expected::Rule;
+use super::judge;
+use super::residency::Residency;
+use crate::device::Result;
+use crate::measure::Change;
+use crate::outcome::{Contrast, OutputChange};
+use crate::plan::{Access, Init, Tolerance};
+
+/// All of a contrast but its timing.
+pub fn between(on: &mut Residency, new: &Checked, old: &Checked, always_time: bool) -> Result<Contrast> {
+    let unchanged = !always_time && new.build.identity() == old.build.identity();
+    Ok(Contrast {
+        change: unchanged.then_some(Change::UNCHANGED),
+        baseline_samples_us: Vec::new(),
+        baseline_resources: old.build.launches.iter().map(|launch| launch.resources).collect(),
+        output: output_change(on, new, old)?,
+    })
+}
+
+fn output_change(on: &mut Residency, new: &Checked, old: &Checked) -> Result<OutputChange> {
+    let (mut changed, mut identical, mut shared) = (Vec::new(), true, 0);
+    for (id, buffer) in new.build.variant.buffers.iter().enumerate() {
+        let Some(old_id) = old.find(&buffer.name).filter(|_| buffer.access != Some(Access::Workspace)) else {
+            continue;
+        };
+        let old_buffer = &old.build.variant.buffers[old_id];
+        let allocation = &new.build.variant.allocations[buffer.slice.allocation];
+        let old_allocation = &old.build.variant.allocations[old_buffer.slice.allocation];
+        if allocation.key != old_allocation.key
+            || buffer.element != old_buffer.element
+            || buffer.shape != old_buffer.shape
+        {
+            return Ok(OutputChange::NotComparable);
+        }
+        shared += 1;
+        let (report, old_report) = (&new.buffers[id], &old.buffers[old_id]);
+        let untouched =
+            !report.changed && !old_report.changed || matches!(allocation.init, Init::Pointers(_));
+        if untouched || report.survey.digest == old_report.survey.digest {
+            continue;
+        }
+        let (rtol, atol) = buffer.dtype().tolerance();
+        let plain = Rule {
+            tolerance: Tolerance { rtol, atol },
+            rel_l2: None,
+            any_order: false,
+            count: report.survey.elements,
+        };
+        let standard = new.standards.get(&id);
+        let rule = standard.map_or(plain, |standard| standard.rule);
+        let same_count = old.standards.get(&old_id).is_none_or(|old| old.rule.count == rule.count);
+        let (got, want) = (new.result(on, id)?, old.result(on, old_id)?);
+        let slack = standard.and_then(|standard| standard.wanted.slack.as_ref());
+        let (close, comparison) =
+            judge::compare(on, &buffer.element, got.values, want.values.address, slack, rule)?;
+        identical &= comparison.max_abs_error == 0.0;
+        if !close || !same_count {
+            changed.push(buffer.name.clone());
+        }
+    }
+    Ok(match (shared, changed.is_empty(), identical) {
+        (0, ..) if !new.buffers.is_empty() => OutputChange::NotComparable,
+        (_, false, _) => OutputChange::Changed(changed),
+        (_, _, true) => OutputChange::Identical,
+        _ => OutputChange::WithinTolerance,
+    })
+}

@@ -1,0 +1,94 @@
+//! Messages, and their framing on a byte stream.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::shipping::Shipment;
+use crate::device::Choice;
+use crate::diagnostic::Failure;
+use crate::kernel::compile::{self, Compiled};
+use crate::outcome::{Answer, DeviceInfo, Preview, Run};
+use crate::runner::Job;
+
+/// Pairs responses with their request. Requests that have none, or whose response nobody wants, use 0.
+pub type Ticket = u64;
+
+#[derive(Serialize, Deserialize)]
+pub enum Request {
+    /// With `spare`, a second worker waits to take over after a fault.
+    Open {
+        choice: Box<Choice>,
+        spare: bool,
+    },
+    Compile(Box<compile::Request>),
+    /// Supersedes the job before it.
+    Run {
+        job: Box<Job>,
+        shipment: Shipment,
+    },
+    Preview(Preview),
+    /// Asks the job to stop where it next can.
+    Stop,
+    /// Stops it even inside a kernel, at the cost of the worker if it must.
+    Kill,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Response {
+    Opened(Box<DeviceInfo>),
+    Compiled(Compiled),
+    Answer(Answer),
+    /// The fraction of the checked launch that is done.
+    Progress(f64),
+    /// The runs so far; more will come.
+    Update(Vec<Option<Run>>),
+    /// A `None` was not reached, because the worker was `lost` first.
+    Finished {
+        runs: Vec<Option<Run>>,
+        lost: bool,
+    },
+    Cancelled,
+    Failed(Failure),
+    /// Failed, and the worker with it.
+    Lost(Failure),
+}
+
+impl Response {
+    pub fn is_last(&self) -> bool {
+        !matches!(self, Self::Progress(_) | Self::Update(_))
+    }
+
+    pub fn loses_worker(&self) -> bool {
+        matches!(self, Self::Lost(_) | Self::Finished { lost: true, .. })
+    }
+}
+
+pub fn send(stream: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
+    let mut frame = postcard::to_extend(message, vec![0; 8]).map_err(io::Error::other)?;
+    let length = frame.len() as u64 - 8;
+    frame[..8].copy_from_slice(&length.to_le_bytes());
+    stream.write_all(&frame)?;
+    stream.flush()
+}
+
+pub fn receive<T: DeserializeOwned>(stream: &mut impl Read) -> io::Result<T> {
+    let mut length = [0; 8];
+    stream.read_exact(&mut length)?;
+    let mut frame = Vec::new();
+    stream.take(u64::from_le_bytes(length)).read_to_end(&mut frame)?;
+    postcard::from_bytes(&frame).map_err(io::Error::other)
+}
+
+/// Moves the protocol off descriptor 1, which then leads to standard error: libraries and kernels print there.
+pub fn take_standard_output() -> io::Result<File> {
+    let protocol = io::stdout().as_fd().try_clone_to_owned()?;
+    // SAFETY: both descriptors are open for the life of the process, and `dup2` only repoints the second.
+    if unsafe { libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO) } < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    Ok(protocol.into())
+}

@@ -1,0 +1,225 @@
+//! The supervisor process. It holds no GPU context, so it outlives every fault.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io;
+use std::process::ChildStdin;
+use std::sync::mpsc::{self, Sender};
+use std::thread;
+use std::time::Duration;
+
+use super::child::{self, Child};
+use super::compilers::Compilers;
+use super::protocol::{self, Request, Response, Ticket};
+use super::shipping::Ledger;
+use crate::blob::Blobs;
+use crate::device::Choice;
+use crate::diagnostic::{Diagnostic, Failure};
+
+/// How long a job has to stop by itself before a kill takes its worker.
+const GRACE: Duration = Duration::from_millis(150);
+
+enum Event {
+    Request(Ticket, Request),
+    Compiled(Ticket, Response),
+    /// From the worker with this number.
+    Response(u64, Ticket, Response),
+    WorkerGone(u64),
+    GraceOver(Vec<Ticket>),
+    ClientGone,
+}
+
+struct Worker {
+    number: u64,
+    child: Child,
+    input: ChildStdin,
+    ledger: Ledger,
+    unanswered: BTreeSet<Ticket>,
+}
+
+struct Supervisor {
+    output: File,
+    events: Sender<Event>,
+    blobs: Blobs,
+    compilers: Compilers,
+    choice: Option<Choice>,
+    wants_spare: bool,
+    worker: Option<Worker>,
+    spare: Option<Worker>,
+    started: u64,
+}
+
+pub fn serve() -> io::Result<()> {
+    let output = protocol::take_standard_output()?;
+    let (events, inbox) = mpsc::channel();
+    let requests = events.clone();
+    thread::spawn(move || {
+        while let Ok((ticket, request)) = protocol::receive(&mut io::stdin().lock()) {
+            let _ = requests.send(Event::Request(ticket, request));
+        }
+        let _ = requests.send(Event::ClientGone);
+    });
+    let (blobs, compilers, choice, worker, spare) = Default::default();
+    let mut supervisor = Supervisor {
+        output,
+        events,
+        blobs,
+        compilers,
+        choice,
+        wants_spare: false,
+        worker,
+        spare,
+        started: 0,
+    };
+    for event in inbox {
+        match event {
+            Event::Request(ticket, request) => {
+                if let Err(failure) = supervisor.request(ticket, request) {
+                    supervisor.respond(ticket, &Response::Failed(failure))?;
+                }
+            }
+            Event::Compiled(ticket, response) => supervisor.respond(ticket, &response)?,
+            Event::Response(number, ticket, response) => supervisor.relay(number, ticket, &response)?,
+            Event::WorkerGone(number) => supervisor.bury(number)?,
+            Event::GraceOver(tickets) => {
+                if supervisor
+                    .worker
+                    .as_ref()
+                    .is_some_and(|worker| tickets.iter().any(|t| worker.unanswered.contains(t)))
+                {
+                    supervisor.replace_worker(&Response::Cancelled)?;
+                }
+            }
+            Event::ClientGone => break,
+        }
+    }
+    // Both at once: tearing down a GPU context takes a while.
+    supervisor.worker.iter_mut().chain(&mut supervisor.spare).for_each(|worker| worker.child.kill());
+    Ok(())
+}
+
+impl Worker {
+    fn send(&mut self, ticket: Ticket, request: &Request) {
+        self.unanswered.extend((ticket != 0).then_some(ticket));
+        // A worker that has died is noticed when its output ends.
+        let _ = protocol::send(&mut self.input, &(ticket, request));
+    }
+}
+
+impl Supervisor {
+    fn respond(&mut self, ticket: Ticket, response: &Response) -> io::Result<()> {
+        protocol::send(&mut self.output, &(ticket, response))
+    }
+
+    fn request(&mut self, ticket: Ticket, request: Request) -> Result<(), Failure> {
+        match request {
+            Request::Open { choice, spare } => {
+                (self.choice, self.wants_spare, self.spare) = (Some(*choice), spare, None);
+                self.worker = Some(self.start_worker(ticket)?);
+            }
+            Request::Compile(request) => {
+                let (compilers, events) = (self.compilers.clone(), self.events.clone());
+                thread::spawn(move || {
+                    let response =
+                        compilers.compile(&request).map_or_else(Response::Failed, Response::Compiled);
+                    let _ = events.send(Event::Compiled(ticket, response));
+                });
+            }
+            Request::Run { job, shipment } => {
+                let needed = shipment.unload(&mut self.blobs);
+                let worker = self.worker()?;
+                let shipment = worker.ledger.ship(needed);
+                worker.send(ticket, &Request::Run { job, shipment });
+            }
+            Request::Preview(_) => self.worker()?.send(ticket, &request),
+            Request::Stop => self.worker.iter_mut().for_each(|worker| worker.send(0, &request)),
+            Request::Kill => {
+                let Some(worker) = &mut self.worker else { return Ok(()) };
+                worker.send(0, &request);
+                let (tickets, events) = (worker.unanswered.iter().copied().collect(), self.events.clone());
+                thread::spawn(move || {
+                    thread::sleep(GRACE);
+                    let _ = events.send(Event::GraceOver(tickets));
+                });
+            }
+        }
+        Ok(())
+    }
+
+    fn worker(&mut self) -> Result<&mut Worker, Failure> {
+        let worker =
+            self.worker.take().or_else(|| self.spare.take()).map_or_else(|| self.start_worker(0), Ok)?;
+        Ok(self.worker.insert(worker))
+    }
+
+    /// Only on the main thread: a child that dies with its parent dies with the thread that started it.
+    fn start_worker(&mut self, open_ticket: Ticket) -> Result<Worker, Failure> {
+        let choice =
+            self.choice.clone().ok_or(Failure::unavailable(Diagnostic::error("no device is open")))?;
+        let spawned = child::own_command("worker").and_then(Child::spawn);
+        let (child, input, mut output) = spawned.map_err(|error| child::cannot_start("worker", &error))?;
+        self.started += 1;
+        let (number, events) = (self.started, self.events.clone());
+        thread::spawn(move || {
+            while let Ok((ticket, response)) = protocol::receive(&mut output) {
+                let _ = events.send(Event::Response(number, ticket, response));
+            }
+            let _ = events.send(Event::WorkerGone(number));
+        });
+        let mut worker =
+            Worker { number, child, input, ledger: Ledger::default(), unanswered: BTreeSet::new() };
+        worker.send(open_ticket, &Request::Open { choice: Box::new(choice), spare: false });
+        Ok(worker)
+    }
+
+    fn relay(&mut self, number: u64, ticket: Ticket, response: &Response) -> io::Result<()> {
+        let Some(worker) = self.worker.as_mut().filter(|worker| worker.number == number && ticket != 0)
+        else {
+            return Ok(());
+        };
+        if response.is_last() {
+            worker.unanswered.remove(&ticket);
+        }
+        self.respond(ticket, response)?;
+        match (response, &mut self.choice) {
+            _ if response.loses_worker() => self.replace_worker(&Response::Cancelled)?,
+            // `auto` is settled once: a replacement must not quietly fall back to the CPU.
+            (Response::Opened(device), Some(choice)) => choice.kind = Some(device.kind),
+            // Not sooner: starting a context holds up the launches of every other.
+            (Response::Finished { .. }, _) if self.wants_spare && self.spare.is_none() => {
+                self.spare = self.start_worker(0).ok();
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn bury(&mut self, number: u64) -> io::Result<()> {
+        self.spare.take_if(|spare| spare.number == number);
+        let Some(worker) = self.worker.as_mut().filter(|worker| worker.number == number) else {
+            return Ok(());
+        };
+        let diagnostic =
+            Diagnostic::error(format!("the worker process ended unexpectedly: {}", worker.child.epitaph()))
+                .help("it may have run out of memory, or a library that it loaded may have crashed");
+        self.retire_worker(&Response::Failed(Failure::faulted(diagnostic)))
+    }
+
+    /// Where more jobs are expected, the next worker starts now.
+    fn replace_worker(&mut self, to_unanswered: &Response) -> io::Result<()> {
+        self.retire_worker(to_unanswered)?;
+        if self.wants_spare {
+            // A failure to start is reported to the request that next needs a worker.
+            let _ = self.worker();
+        }
+        Ok(())
+    }
+
+    fn retire_worker(&mut self, to_unanswered: &Response) -> io::Result<()> {
+        let Some(Worker { mut child, unanswered, .. }) = self.worker.take() else { return Ok(()) };
+        child.kill();
+        // Reaping waits for the GPU to let go of it.
+        thread::spawn(move || drop(child));
+        unanswered.into_iter().try_for_each(|ticket| self.respond(ticket, to_unanswered))
+    }
+}
