@@ -56,7 +56,9 @@ impl Choice {
         Ok(match kind {
             DeviceKind::Cpu => Box::new(Cpu::new(self.model.clone())),
             DeviceKind::Cuda => Box::new(Cuda::open(self.ordinal)?),
-            DeviceKind::Hip => return Err(Failure::unavailable(Diagnostic::error("this klab has no HIP back end"))),
+            DeviceKind::Hip => {
+                return Err(Failure::unavailable(Diagnostic::error("this klab has no HIP back end")));
+            }
         })
     }
 }

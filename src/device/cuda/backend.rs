@@ -19,8 +19,8 @@ use super::timing::Stopwatch;
 use super::{ceilings, tensor_map};
 use crate::blob::Blobs;
 use crate::device::{
-    Address, Command, Contents, Control, Device, DeviceError, KernelId, KernelInfo, ModuleId, Result, Sample, TimedRun,
-    Timer, Values,
+    Address, Command, Contents, Control, Device, DeviceError, KernelId, KernelInfo, ModuleId, Result, Sample,
+    TimedRun, Timer, Values,
 };
 use crate::diagnostic::{Diagnostic, Failure};
 use crate::gpu::{Geometry, Occupancy};
@@ -51,7 +51,8 @@ impl Cuda {
         let driver = Driver::open(ordinal)?;
         let assembler = Assembler::new(&driver);
         let mut queue = Queue::new(Support::load(&assembler)?)?;
-        let mut stopwatch = Stopwatch::new(&mut queue, driver.gpu.l2, Cupti::start(cupti.join().ok().flatten()))?;
+        let mut stopwatch =
+            Stopwatch::new(&mut queue, driver.gpu.l2, Cupti::start(cupti.join().ok().flatten()))?;
         let info = DeviceInfo {
             kind: DeviceKind::Cuda,
             name: driver.gpu.name.clone(),
@@ -60,8 +61,11 @@ impl Cuda {
             fallback_reason: None,
             ceilings: ceilings::of(&driver, &mut queue, &mut stopwatch)?,
         };
-        let uncaptured = |error| Failure::unavailable(Diagnostic::error(format!("cannot make a file for device printf: {error}")));
-        let (checks, capture, nvml) = (Checks::new()?, Capture::start().map_err(uncaptured)?, nvml.join().ok().flatten());
+        let uncaptured = |error| {
+            Failure::unavailable(Diagnostic::error(format!("cannot make a file for device printf: {error}")))
+        };
+        let (checks, capture, nvml) =
+            (Checks::new()?, Capture::start().map_err(uncaptured)?, nvml.join().ok().flatten());
         let (pci_address, allocations) = (driver.pci_address, HashMap::new());
         Ok(Self { info, pci_address, assembler, queue, checks, stopwatch, nvml, capture, allocations })
     }
@@ -140,7 +144,9 @@ impl Device for Cuda {
     }
 
     fn execute(&mut self, commands: &[Command], control: &Control) -> Result<()> {
-        let mut result = self.capture.with_standard_error(|| self.queue.execute(commands, control).and_then(|()| flush_printf()));
+        let mut result = self
+            .capture
+            .with_standard_error(|| self.queue.execute(commands, control).and_then(|()| flush_printf()));
         if let Err(DeviceError::Lost(failure)) = &mut result
             && let Some(assertion) = self.capture.read().ok().as_deref().and_then(printing::failed_assertion)
         {
@@ -170,14 +176,31 @@ impl Device for Cuda {
         self.checks.survey(&mut self.queue, values)
     }
 
-    fn compare(&mut self, got: Values, want: Address, slack: Option<Address>, tolerance: Tolerance) -> Result<Comparison> {
+    fn compare(
+        &mut self,
+        got: Values,
+        want: Address,
+        slack: Option<Address>,
+        tolerance: Tolerance,
+    ) -> Result<Comparison> {
         self.checks.compare(&mut self.queue, (got, want, slack), tolerance, None)
     }
 
-    fn mismatches(&mut self, got: Values, want: Address, slack: Option<Address>, tolerance: Tolerance) -> Result<Vec<u32>> {
+    fn mismatches(
+        &mut self,
+        got: Values,
+        want: Address,
+        slack: Option<Address>,
+        tolerance: Tolerance,
+    ) -> Result<Vec<u32>> {
         let mut bits = vec![0u32; got.count.div_ceil(32) as usize];
         let marks = Memory::new(bits.len() as u64 * 4)?;
-        self.queue.enqueue(&[Command::Fill { to: marks.0, bytes: bits.len() as u64 * 4, pattern: 0, poison: false }])?;
+        self.queue.enqueue(&[Command::Fill {
+            to: marks.0,
+            bytes: bits.len() as u64 * 4,
+            pattern: 0,
+            poison: false,
+        }])?;
         self.checks.compare(&mut self.queue, (got, want, slack), tolerance, Some(marks.0))?;
         self.read(marks.0, bytemuck::cast_slice_mut(&mut bits)).map(|()| bits)
     }

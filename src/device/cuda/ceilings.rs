@@ -32,9 +32,11 @@ pub fn of(driver: &Driver, queue: &mut Queue, stopwatch: &mut Stopwatch) -> Resu
     }
     let (from, to) = (Memory::new(bytes)?, Memory::new(bytes)?);
     queue.enqueue(&[Command::Fill { to: from.0, bytes, pattern: 0x9e37_79b9_7f4a_7c15, poison: false }])?;
-    let copy_us = stopwatch.best_of(queue, 10, |queue| queue.enqueue(&[Command::Copy { to: to.0, from: from.0, bytes }]))?;
+    let copy_us = stopwatch
+        .best_of(queue, 10, |queue| queue.enqueue(&[Command::Copy { to: to.0, from: from.0, bytes }]))?;
     let blocks = u64::from(driver.gpu.sms) * 24;
-    let fma_us = stopwatch.best_of(queue, 10, |queue| queue.own(Own::Fma, blocks, &[&[to.0], &[FMA_ROUNDS]]))?;
+    let fma_us =
+        stopwatch.best_of(queue, 10, |queue| queue.own(Own::Fma, blocks, &[&[to.0], &[FMA_ROUNDS]]))?;
     let ceilings = Ceilings {
         bytes_per_second: 2.0 * bytes as f64 / (copy_us * 1e-6),
         flops_per_second: (2 * blocks * THREADS * FMA_ROUNDS * FMAS_A_ROUND) as f64 / (fma_us * 1e-6),

@@ -55,24 +55,47 @@ impl Checks {
         Ok(Self { answers: Mapped::new(MOST_BLOCKS as usize * size_of::<PartComparison>() / 8)? })
     }
 
-    fn parts<T: Pod>(&mut self, queue: &mut Queue, kernel: Own, items: u64, params: &[&[u64]]) -> Result<Vec<T>> {
+    fn parts<T: Pod>(
+        &mut self,
+        queue: &mut Queue,
+        kernel: Own,
+        items: u64,
+        params: &[&[u64]],
+    ) -> Result<Vec<T>> {
         let blocks = items.div_ceil(THREADS * ITEMS_A_THREAD).clamp(1, MOST_BLOCKS);
         queue.own(kernel, blocks, &[&[&[self.answers.address][..]], params].concat())?;
         queue.main.wait(OWN_TIMEOUT)?;
         Ok(bytemuck::cast_slice(&self.answers.words()[..blocks as usize * size_of::<T>() / 8]).to_vec())
     }
 
-    pub fn differences(&mut self, queue: &mut Queue, at: Address, bytes: u64, before: Contents) -> Result<Option<Range<u64>>> {
+    pub fn differences(
+        &mut self,
+        queue: &mut Queue,
+        at: Address,
+        bytes: u64,
+        before: Contents,
+    ) -> Result<Option<Range<u64>>> {
         let (before, pattern) = match before {
             Contents::At(address) => (address, 0),
             Contents::Pattern(pattern) => (0, pattern),
         };
-        let parts = self.parts::<[u64; 2]>(queue, Own::Differences, bytes / 4, &[&[at], &[bytes], &[before], &[pattern]])?;
+        let parts = self.parts::<[u64; 2]>(
+            queue,
+            Own::Differences,
+            bytes / 4,
+            &[&[at], &[bytes], &[before], &[pattern]],
+        )?;
         let spans = parts.into_iter().map(|[start, end]| start..end).filter(|span| !span.is_empty());
         Ok(spans.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)))
     }
 
-    pub fn count_poisoned(&mut self, queue: &mut Queue, values: Values, poison: u64, second: Option<(Address, u64)>) -> Result<u64> {
+    pub fn count_poisoned(
+        &mut self,
+        queue: &mut Queue,
+        values: Values,
+        poison: u64,
+        second: Option<(Address, u64)>,
+    ) -> Result<u64> {
         let (second, second_poison) = second.unwrap_or_default();
         let params: [&[u64]; 4] = [&words(values), &[poison], &[second], &[second_poison]];
         Ok(self.parts::<u64>(queue, Own::Poisoned, values.count, &params)?.into_iter().sum())
@@ -96,12 +119,15 @@ impl Checks {
         marks: Option<Address>,
     ) -> Result<Comparison> {
         let [slack, marks] = [slack, marks].map(|address| [address.unwrap_or(0)]);
-        let params: [&[u64]; 6] = [&words(got), &[want], &slack, &[rtol.to_bits()], &[atol.to_bits()], &marks];
+        let params: [&[u64]; 6] =
+            [&words(got), &[want], &slack, &[rtol.to_bits()], &[atol.to_bits()], &marks];
         let parts: Vec<PartComparison> = self.parts(queue, Own::Compare, got.count, &params)?;
         let failing = || parts.iter().filter(|part| part.failed > 0);
-        let worst = failing().min_by(|a, b| b.worst_error.total_cmp(&a.worst_error).then(a.worst.cmp(&b.worst)));
+        let worst =
+            failing().min_by(|a, b| b.worst_error.total_cmp(&a.worst_error).then(a.worst.cmp(&b.worst)));
         let mut mismatch = |index: u64| -> Result<Mismatch> {
-            let mut at = |address| Ok(got.dtype.decode(self.gather(queue, Values { address, ..got }, &[index])?[0]));
+            let mut at =
+                |address| Ok(got.dtype.decode(self.gather(queue, Values { address, ..got }, &[index])?[0]));
             at(got.address).and_then(|got| Ok(Mismatch { index, got, want: at(want)? }))
         };
         let first = failing().map(|part| part.first).min().map(&mut mismatch).transpose()?;
@@ -116,7 +142,10 @@ impl Checks {
             squared_expected: part.squared_expected,
             ..Comparison::default()
         });
-        Ok(totals.fold(Comparison { compared: got.count, first, worst, ..Comparison::default() }, Comparison::merge))
+        Ok(totals.fold(
+            Comparison { compared: got.count, first, worst, ..Comparison::default() },
+            Comparison::merge,
+        ))
     }
 
     pub fn gather(&mut self, queue: &mut Queue, values: Values, indices: &[u64]) -> Result<Vec<u64>> {
@@ -124,7 +153,11 @@ impl Checks {
         for indices in indices.chunks(self.answers.words().len()) {
             let count = indices.len();
             self.answers.words()[..count].copy_from_slice(indices);
-            queue.own(Own::Gather, (count as u64).div_ceil(THREADS), &[&[self.answers.address], &[count as u64], &words(values)])?;
+            queue.own(
+                Own::Gather,
+                (count as u64).div_ceil(THREADS),
+                &[&[self.answers.address], &[count as u64], &words(values)],
+            )?;
             queue.main.wait(OWN_TIMEOUT)?;
             gathered.extend_from_slice(&self.answers.words()[..count]);
         }

@@ -37,7 +37,9 @@ pub struct Cupti {
 }
 
 fn kind() -> u32 {
-    if std::env::var_os("KLAB_SERIAL").is_some() { return CUpti_ActivityKind::CUPTI_ACTIVITY_KIND_KERNEL as u32; }
+    if std::env::var_os("KLAB_SERIAL").is_some() {
+        return CUpti_ActivityKind::CUPTI_ACTIVITY_KIND_KERNEL as u32;
+    }
     CUpti_ActivityKind::CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL as u32
 }
 
@@ -57,10 +59,13 @@ impl Cupti {
         let mut cupti = unsafe {
             let next = *library.get::<NextRecord>(b"cuptiActivityGetNextRecord").map_err(missing)?;
             NEXT_RECORD.get_or_init(|| next);
-            let register = library.get::<unsafe extern "C" fn(Requested, Completed) -> u32>(b"cuptiActivityRegisterCallbacks");
+            let register = library
+                .get::<unsafe extern "C" fn(Requested, Completed) -> u32>(b"cuptiActivityRegisterCallbacks");
             succeeded(register.map_err(missing)?(lend_buffer, take_buffer))?;
-            let with_number = |name: &[u8]| library.get::<WithNumber>(name).map(|symbol| *symbol).map_err(missing);
-            let (enable, disable) = (with_number(b"cuptiActivityEnable")?, with_number(b"cuptiActivityDisable")?);
+            let with_number =
+                |name: &[u8]| library.get::<WithNumber>(name).map(|symbol| *symbol).map_err(missing);
+            let (enable, disable) =
+                (with_number(b"cuptiActivityEnable")?, with_number(b"cuptiActivityDisable")?);
             Self { enable, disable, flush: with_number(b"cuptiActivityFlushAll")?, tracing: false }
         };
         cupti.trace(true)?;
@@ -96,7 +101,13 @@ unsafe extern "C" fn lend_buffer(buffer: *mut *mut u8, bytes: *mut usize, most_r
     unsafe { (*buffer, *bytes, *most_records) = (Box::into_raw(words).cast(), BUFFER_WORDS * 8, 0) };
 }
 
-unsafe extern "C" fn take_buffer(_context: *mut c_void, _stream: u32, buffer: *mut u8, _bytes: usize, valid: usize) {
+unsafe extern "C" fn take_buffer(
+    _context: *mut c_void,
+    _stream: u32,
+    buffer: *mut u8,
+    _bytes: usize,
+    valid: usize,
+) {
     let (mut records, mut record) = (RECORDS.lock().unwrap_or_else(PoisonError::into_inner), null_mut());
     // SAFETY: the buffer is one that `lend_buffer` made. A record starts with its kind, and the fields read here
     // have kept their places in every version of the kernel record since CUDA 12.0.
@@ -108,6 +119,9 @@ unsafe extern "C" fn take_buffer(_context: *mut c_void, _stream: u32, buffer: *m
                 records.push(Record { launch_order, start: (*kernel).start, end: (*kernel).end });
             }
         }
-        drop(Box::from_raw(std::ptr::slice_from_raw_parts_mut(buffer.cast::<std::mem::MaybeUninit<u64>>(), BUFFER_WORDS)));
+        drop(Box::from_raw(std::ptr::slice_from_raw_parts_mut(
+            buffer.cast::<std::mem::MaybeUninit<u64>>(),
+            BUFFER_WORDS,
+        )));
     }
 }

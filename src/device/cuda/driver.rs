@@ -32,7 +32,10 @@ pub fn require_library() -> Result<()> {
     if unsafe { sys::is_culib_present() } {
         return Ok(());
     }
-    Err(unavailable("no NVIDIA driver was found".into(), "`--device cpu` runs PTX with no GPU; `klab doctor` shows what is here"))
+    Err(unavailable(
+        "no NVIDIA driver was found".into(),
+        "`--device cpu` runs PTX with no GPU; `klab doctor` shows what is here",
+    ))
 }
 
 impl Driver {
@@ -44,13 +47,24 @@ impl Driver {
             match sys::cuInit(0) {
                 CUresult::CUDA_SUCCESS => {}
                 CUresult::CUDA_ERROR_NO_DEVICE => {
-                    return Err(unavailable("no CUDA GPU is visible".into(), "check `nvidia-smi` and CUDA_VISIBLE_DEVICES"));
+                    return Err(unavailable(
+                        "no CUDA GPU is visible".into(),
+                        "check `nvidia-smi` and CUDA_VISIBLE_DEVICES",
+                    ));
                 }
                 CUresult::CUDA_ERROR_STUB_LIBRARY => {
                     let help = "take the toolkit's `stubs` folder off LD_LIBRARY_PATH";
-                    return Err(unavailable("the libcuda that was found is a toolkit's stub, not a driver".into(), help));
+                    return Err(unavailable(
+                        "the libcuda that was found is a toolkit's stub, not a driver".into(),
+                        help,
+                    ));
                 }
-                code => return Err(unavailable(format!("the NVIDIA driver did not start: {}", errors::name(code)), "check `nvidia-smi`")),
+                code => {
+                    return Err(unavailable(
+                        format!("the NVIDIA driver did not start: {}", errors::name(code)),
+                        "check `nvidia-smi`",
+                    ));
+                }
             }
             call!(cuDriverGetVersion(&mut version))?;
             if version < OLDEST_DRIVER {
@@ -59,7 +73,8 @@ impl Driver {
             }
             call!(cuDeviceGetCount(&mut count))?;
             if ordinal >= count as u32 {
-                let message = format!("there is no cuda:{ordinal}; this machine has {}", counted(count as u32, "GPU"));
+                let message =
+                    format!("there is no cuda:{ordinal}; this machine has {}", counted(count as u32, "GPU"));
                 return Err(unavailable(message, "they are numbered from 0"));
             }
             call!(cuDeviceGet(&mut device, ordinal as i32))?;
@@ -67,7 +82,8 @@ impl Driver {
             call!(cuCtxSetCurrent(context))?;
         }
         // SAFETY: the driver writes at most the given length.
-        let pci_address = text(|buffer, length| unsafe { call!(cuDeviceGetPCIBusId(buffer, length, device)) })?;
+        let pci_address =
+            text(|buffer, length| unsafe { call!(cuDeviceGetPCIBusId(buffer, length, device)) })?;
         Ok(Self { version, gpu: describe(device)?, pci_address })
     }
 
@@ -83,7 +99,11 @@ impl Driver {
             if let Ok(symbol) = sys::culib().get::<*const libc::c_void>(b"cuInit") {
                 libc::dladdr(*symbol, &mut found);
             }
-            if found.dli_fname.is_null() { PathBuf::new() } else { CStr::from_ptr(found.dli_fname).to_string_lossy().into_owned().into() }
+            if found.dli_fname.is_null() {
+                PathBuf::new()
+            } else {
+                CStr::from_ptr(found.dli_fname).to_string_lossy().into_owned().into()
+            }
         }
     }
 }
@@ -131,7 +151,10 @@ fn describe(device: CUdevice) -> Result<Gpu> {
         (&mut limits.registers_per_block, Attribute::CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK),
         (&mut limits.shared_per_sm, Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR),
         (&mut limits.shared_per_block, Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
-        (&mut limits.reserved_shared_per_block, Attribute::CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK),
+        (
+            &mut limits.reserved_shared_per_block,
+            Attribute::CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK,
+        ),
     ] {
         *field = ask(attribute)?;
     }

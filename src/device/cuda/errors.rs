@@ -19,7 +19,9 @@ pub(super) use call;
 
 pub fn check(code: CUresult, function: &str) -> Result<()> {
     let fault = |what: &str, help: &str| {
-        DeviceError::Lost(Failure::faulted(Diagnostic::error(format!("the kernel {what} ({})", name(code))).help(help)))
+        DeviceError::Lost(Failure::faulted(
+            Diagnostic::error(format!("the kernel {what} ({})", name(code))).help(help),
+        ))
     };
     Err(match code {
         CUresult::CUDA_SUCCESS => return Ok(()),
@@ -54,6 +56,10 @@ pub fn name(code: CUresult) -> String {
     // SAFETY: the driver writes null, or a pointer to a static C string.
     unsafe {
         sys::cuGetErrorName(code, &mut text);
-        if text.is_null() { format!("error {}", code as u32) } else { CStr::from_ptr(text).to_string_lossy().into_owned() }
+        if text.is_null() {
+            format!("error {}", code as u32)
+        } else {
+            CStr::from_ptr(text).to_string_lossy().into_owned()
+        }
     }
 }

@@ -98,8 +98,12 @@ impl Stream {
         loop {
             // SAFETY: the handle is live.
             match unsafe { sys::cuStreamQuery(self.0) } {
-                CUresult::CUDA_ERROR_NOT_READY if started.elapsed() > timeout => return Err(timed_out(timeout)),
-                CUresult::CUDA_ERROR_NOT_READY if started.elapsed() > SPIN => std::thread::sleep(Duration::from_micros(200)),
+                CUresult::CUDA_ERROR_NOT_READY if started.elapsed() > timeout => {
+                    return Err(timed_out(timeout));
+                }
+                CUresult::CUDA_ERROR_NOT_READY if started.elapsed() > SPIN => {
+                    std::thread::sleep(Duration::from_micros(200))
+                }
                 CUresult::CUDA_ERROR_NOT_READY => std::hint::spin_loop(),
                 code => return check(code, "a kernel"),
             }
@@ -137,7 +141,9 @@ impl Event {
         // SAFETY: every driver has this symbol with this signature; the bindings have only its successor, new in 12.8.
         let code = unsafe {
             let elapsed = sys::culib().get::<Elapsed>(b"cuEventElapsedTime");
-            elapsed.map_or(CUresult::CUDA_ERROR_NOT_SUPPORTED, |elapsed| elapsed(&mut milliseconds, start.0, self.0))
+            elapsed.map_or(CUresult::CUDA_ERROR_NOT_SUPPORTED, |elapsed| {
+                elapsed(&mut milliseconds, start.0, self.0)
+            })
         };
         check(code, "cuEventElapsedTime").map(|()| f64::from(milliseconds) * 1e3)
     }
@@ -192,7 +198,10 @@ impl Graph {
         let (mut graph, mut executable) = (null_mut(), null_mut());
         // SAFETY: the capture is ended whatever `enqueue` does, and the graph is destroyed only once it is instantiated.
         unsafe {
-            call!(cuStreamBeginCapture_v2(stream, sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL))?;
+            call!(cuStreamBeginCapture_v2(
+                stream,
+                sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
+            ))?;
             let enqueued = enqueue();
             call!(cuStreamEndCapture(stream, &mut graph))?;
             let made = enqueued.and_then(|()| call!(cuGraphInstantiateWithFlags(&mut executable, graph, 0)));

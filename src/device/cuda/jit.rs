@@ -24,7 +24,11 @@ pub struct Assembler {
 
 impl Assembler {
     pub fn new(driver: &Driver) -> Self {
-        Self { library: driver.library_path(), arch: driver.gpu.arch.clone(), cuda_version: driver.cuda_version() }
+        Self {
+            library: driver.library_path(),
+            arch: driver.gpu.arch.clone(),
+            cuda_version: driver.cuda_version(),
+        }
     }
 
     /// `label` is the file that errors name.
@@ -32,14 +36,17 @@ impl Assembler {
         remembered(&self.library, &(&self.arch, &self.cuda_version, ptx.id()), || {
             let (mut info, mut complaints) = (vec![0u8; LOG_BYTES], vec![0u8; LOG_BYTES]);
             let linked = link(ptx.bytes(), &mut info, &mut complaints);
-            let text = |log: &[u8]| CStr::from_bytes_until_nul(log).unwrap_or_default().to_string_lossy().into_owned();
+            let text = |log: &[u8]| {
+                CStr::from_bytes_until_nul(log).unwrap_or_default().to_string_lossy().into_owned()
+            };
             let image = Blob::new(linked.map_err(|code| self.explain(code, &text(&complaints), label))?);
             Ok(Compiled { image, ptx: None, symbols: Vec::new(), log: text(&info), warnings: Vec::new() })
         })
     }
 
     fn explain(&self, code: CUresult, complaints: &str, label: &str) -> Failure {
-        let whole = |what: String| Diagnostic::error(format!("{what}: {}", complaints.trim())).at(Place::file(label));
+        let whole =
+            |what: String| Diagnostic::error(format!("{what}: {}", complaints.trim())).at(Place::file(label));
         let located = log::diagnostics(complaints, label);
         let failure = match code {
             CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION => Failure::unavailable(
@@ -70,11 +77,25 @@ fn link(ptx: &[u8], info: &mut [u8], complaints: &mut [u8]) -> Result<Vec<u8>, C
     let (mut state, mut cubin, mut length) = (null_mut(), null_mut(), 0);
     // SAFETY: the options, their logs and the source outlive the link state, and the cubin is copied before that is destroyed.
     unsafe {
-        ok(sys::cuLinkCreate_v2(options.len() as u32, options.as_mut_ptr(), values.as_mut_ptr(), &mut state))?;
+        ok(sys::cuLinkCreate_v2(
+            options.len() as u32,
+            options.as_mut_ptr(),
+            values.as_mut_ptr(),
+            &mut state,
+        ))?;
         let (kind, text) = (sys::CUjitInputType::CU_JIT_INPUT_PTX, source.as_mut_ptr().cast());
-        let linked = ok(sys::cuLinkAddData_v2(state, kind, text, source.len(), c"kernel".as_ptr(), 0, null_mut(), null_mut()))
-            .and_then(|()| ok(sys::cuLinkComplete(state, &mut cubin, &mut length)))
-            .map(|()| std::slice::from_raw_parts(cubin.cast::<u8>(), length).to_vec());
+        let linked = ok(sys::cuLinkAddData_v2(
+            state,
+            kind,
+            text,
+            source.len(),
+            c"kernel".as_ptr(),
+            0,
+            null_mut(),
+            null_mut(),
+        ))
+        .and_then(|()| ok(sys::cuLinkComplete(state, &mut cubin, &mut length)))
+        .map(|()| std::slice::from_raw_parts(cubin.cast::<u8>(), length).to_vec());
         sys::cuLinkDestroy(state);
         linked
     }

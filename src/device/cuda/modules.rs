@@ -5,7 +5,9 @@ use std::collections::HashMap;
 use std::ffi::c_void;
 use std::ptr::null_mut;
 
-use cudarc::driver::sys::{self, CUfunction, CUfunction_attribute as Attribute, CUlaunchAttributeID as LaunchId};
+use cudarc::driver::sys::{
+    self, CUfunction, CUfunction_attribute as Attribute, CUlaunchAttributeID as LaunchId,
+};
 
 use super::errors::call;
 use super::handles::{Memory, Module, Stream};
@@ -59,7 +61,9 @@ impl Modules {
         let globals = Cubin::parse(cubin.bytes())?.globals();
         let module = Module::load(cubin.bytes()).map_err(|error| error.or_at(&Place::file(&image.name)))?;
         let mut variables = Vec::new();
-        for (address, bytes) in globals.iter().filter(|global| !global.constant).flat_map(|global| module.global(&global.name)) {
+        for (address, bytes) in
+            globals.iter().filter(|global| !global.constant).flat_map(|global| module.global(&global.name))
+        {
             let copy = Memory::new(bytes)?;
             // SAFETY: both ranges are device allocations of this size.
             unsafe { call!(cuMemcpyDtoD_v2(copy.0, address, bytes as usize))? };
@@ -81,7 +85,11 @@ impl Modules {
 
     /// The commands that put a module's variables back.
     pub fn resets(&self, module: ModuleId) -> impl Iterator<Item = Command> {
-        self.loaded[&module].variables.iter().map(|(to, bytes, copy)| Command::Copy { to: *to, from: copy.0, bytes: *bytes })
+        self.loaded[&module].variables.iter().map(|(to, bytes, copy)| Command::Copy {
+            to: *to,
+            from: copy.0,
+            bytes: *bytes,
+        })
     }
 
     pub fn get(&self, kernel: KernelId) -> &Kernel {
@@ -90,7 +98,9 @@ impl Modules {
 
     pub fn kernel(&mut self, module: ModuleId, entry: &Entry) -> Result<KernelInfo> {
         // One record a function, so that `opted` is the truth about it.
-        if let Some(known) = self.kernels.values().find(|kernel| kernel.module == module && kernel.name == entry.name) {
+        if let Some(known) =
+            self.kernels.values().find(|kernel| kernel.module == module && kernel.name == entry.name)
+        {
             return Ok(known.info.clone());
         }
         let loaded = &self.loaded[&module];
@@ -112,7 +122,14 @@ impl Modules {
         let machine_code = Cubin::parse(loaded.cubin.bytes())?.machine_code(&entry.name);
         let info = KernelInfo { id: KernelId(self.last_id), resources, machine_code };
         let offsets = entry.params.iter().map(|param| param.offset).collect();
-        let kernel = Kernel { module, name: entry.name.clone(), function, info: info.clone(), offsets, opted: Cell::new(None) };
+        let kernel = Kernel {
+            module,
+            name: entry.name.clone(),
+            function,
+            info: info.clone(),
+            offsets,
+            opted: Cell::new(None),
+        };
         self.kernels.insert(info.id, kernel);
         Ok(info)
     }
@@ -136,13 +153,20 @@ impl Kernel {
         let (mut blocks, mut clusters, threads) = (0, 0, geometry.block.count() as u32);
         // SAFETY: the function's module is loaded, and it writes to this local.
         unsafe {
-            call!(cuOccupancyMaxActiveBlocksPerMultiprocessor(&mut blocks, self.function, threads as i32, geometry.shared as usize))?;
+            call!(cuOccupancyMaxActiveBlocksPerMultiprocessor(
+                &mut blocks,
+                self.function,
+                threads as i32,
+                geometry.shared as usize
+            ))?;
         }
         if let Some(cluster) = geometry.cluster.filter(|_| blocks > 0) {
             // The grid may not be known yet, and only has to be legal.
             let one_cluster = Geometry { grid: cluster, cooperative: false, ..*geometry };
             // SAFETY: as above.
-            with_config(&one_cluster, null_mut(), |config| unsafe { call!(cuOccupancyMaxActiveClusters(&mut clusters, self.function, config)) })?;
+            with_config(&one_cluster, null_mut(), |config| unsafe {
+                call!(cuOccupancyMaxActiveClusters(&mut clusters, self.function, config))
+            })?;
         }
         Ok(Occupancy {
             blocks_per_sm: blocks as u32,
@@ -163,7 +187,10 @@ impl Kernel {
         // SAFETY: the function's module is loaded.
         let set = |attribute, value| unsafe { call!(cuFuncSetAttribute(self.function, attribute, value)) };
         set(Attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, geometry.shared as i32)?;
-        set(Attribute::CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, geometry.carveout.map_or(-1, i32::from))?;
+        set(
+            Attribute::CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
+            geometry.carveout.map_or(-1, i32::from),
+        )?;
         if large_clusters {
             set(Attribute::CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1)?;
         }
@@ -173,8 +200,13 @@ impl Kernel {
 }
 
 /// The configuration points at attributes that live only for the call.
-fn with_config<T>(geometry: &Geometry, stream: sys::CUstream, call: impl FnOnce(&sys::CUlaunchConfig) -> T) -> T {
-    let attribute = |id| sys::CUlaunchAttribute { id, pad: [0; 4], value: sys::CUlaunchAttributeValue { pad: [0; 64] } };
+fn with_config<T>(
+    geometry: &Geometry,
+    stream: sys::CUstream,
+    call: impl FnOnce(&sys::CUlaunchConfig) -> T,
+) -> T {
+    let attribute =
+        |id| sys::CUlaunchAttribute { id, pad: [0; 4], value: sys::CUlaunchAttributeValue { pad: [0; 64] } };
     let mut attributes = Vec::new();
     if let Some([x, y, z]) = geometry.cluster.map(|cluster| cluster.0) {
         let mut cluster = attribute(LaunchId::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);

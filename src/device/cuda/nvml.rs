@@ -8,8 +8,13 @@ use crate::outcome::Clocks;
 
 const SM_CLOCK: u32 = 1;
 /// Being idle, or at a clock that someone chose, is not throttling.
-const THROTTLES: [(u64, &str); 5] =
-    [(0x04, "power cap"), (0x08, "hardware slowdown"), (0x20, "temperature"), (0x40, "temperature"), (0x80, "power brake")];
+const THROTTLES: [(u64, &str); 5] = [
+    (0x04, "power cap"),
+    (0x08, "hardware slowdown"),
+    (0x20, "temperature"),
+    (0x40, "temperature"),
+    (0x80, "power brake"),
+];
 
 pub struct Nvml(Library);
 
@@ -33,10 +38,15 @@ impl Nvml {
         let answered = unsafe {
             self.0.get::<Find>(b"nvmlDeviceGetHandleByPciBusId_v2").ok()?(address.as_ptr(), &mut device) == 0
                 && self.0.get::<Clock>(b"nvmlDeviceGetClockInfo").ok()?(device, SM_CLOCK, &mut now) == 0
-                && self.0.get::<Clock>(b"nvmlDeviceGetMaxClockInfo").ok()?(device, SM_CLOCK, &mut highest) == 0
-                && self.0.get::<Reasons>(b"nvmlDeviceGetCurrentClocksThrottleReasons").ok()?(device, &mut reasons) == 0
+                && self.0.get::<Clock>(b"nvmlDeviceGetMaxClockInfo").ok()?(device, SM_CLOCK, &mut highest)
+                    == 0
+                && self.0.get::<Reasons>(b"nvmlDeviceGetCurrentClocksThrottleReasons").ok()?(
+                    device,
+                    &mut reasons,
+                ) == 0
         };
-        let mut throttled: Vec<String> = THROTTLES.iter().filter(|(bit, _)| reasons & bit != 0).map(|(_, why)| (*why).into()).collect();
+        let mut throttled: Vec<String> =
+            THROTTLES.iter().filter(|(bit, _)| reasons & bit != 0).map(|(_, why)| (*why).into()).collect();
         throttled.dedup();
         answered.then_some(Clocks { sm_mhz: (now, now), max_sm_mhz: highest, throttled })
     }

@@ -25,7 +25,8 @@ fn repoint(descriptor: i32, to: &impl AsRawFd) {
 
 impl Capture {
     pub fn start() -> io::Result<Self> {
-        let capture = Self { file: tempfile::tempfile()?, standard_error: io::stderr().as_fd().try_clone_to_owned()? };
+        let capture =
+            Self { file: tempfile::tempfile()?, standard_error: io::stderr().as_fd().try_clone_to_owned()? };
         repoint(libc::STDOUT_FILENO, &capture.file);
         Ok(capture)
     }
@@ -44,7 +45,8 @@ impl Capture {
         let length = file.metadata()?.len();
         file.rewind()?;
         file.take(KEPT_BYTES).read_to_end(&mut kept)?;
-        let cut = (length > KEPT_BYTES).then(|| format!("\n[{} more not shown]\n", bytes(length - KEPT_BYTES)));
+        let cut =
+            (length > KEPT_BYTES).then(|| format!("\n[{} more not shown]\n", bytes(length - KEPT_BYTES)));
         Ok(String::from_utf8_lossy(&kept).into_owned() + &cut.unwrap_or_default())
     }
 
@@ -60,7 +62,10 @@ pub fn failed_assertion(printed: &str) -> Option<Diagnostic> {
     let (head, thread) = head.rsplit_once(": block: ")?;
     let (file, line) = head.split_once(": ")?.0.rsplit_once(':')?;
     let message = format!("assertion `{condition}", condition = condition.trim_end_matches('.'));
-    Some(Diagnostic::error(format!("{message} in block {}", thread.replace("thread:", "thread"))).at(Place::line(file, line.parse().ok()?)))
+    Some(
+        Diagnostic::error(format!("{message} in block {}", thread.replace("thread:", "thread")))
+            .at(Place::line(file, line.parse().ok()?)),
+    )
 }
 
 #[cfg(test)]
@@ -69,7 +74,8 @@ mod tests {
 
     #[test]
     fn an_assertion_is_placed_at_its_line() {
-        let printed = "hello\nk.cu:13: void ns::k(int): block: [1,0,0], thread: [26,0,0] Assertion `i < n` failed.\n";
+        let printed =
+            "hello\nk.cu:13: void ns::k(int): block: [1,0,0], thread: [26,0,0] Assertion `i < n` failed.\n";
         let found = failed_assertion(printed).unwrap();
         assert_eq!(found.message, "assertion `i < n` failed in block [1,0,0], thread [26,0,0]");
         assert_eq!(found.place, Some(Place::line("k.cu", 13)));

@@ -46,7 +46,11 @@ impl Queue {
                 return Err(DeviceError::Cancelled);
             }
             self.enqueue(part)?;
-            self.main.wait(if part.last().and_then(stream_of).is_some() { control.timeout } else { OWN_TIMEOUT })?;
+            self.main.wait(if part.last().and_then(stream_of).is_some() {
+                control.timeout
+            } else {
+                OWN_TIMEOUT
+            })?;
         }
         Ok(())
     }
@@ -56,8 +60,12 @@ impl Queue {
         let blocks = |bytes: u64| bytes.div_ceil(16 * THREADS).min(1 << 30);
         for group in commands.chunk_by(|a, b| stream_of(a).and(stream_of(b)).is_some()) {
             match group[0] {
-                Command::Copy { to, from, bytes } => self.own(Own::Copy, blocks(bytes), &[&[to], &[from], &[bytes]])?,
-                Command::Fill { to, bytes, pattern, .. } => self.own(Own::Fill, blocks(bytes), &[&[to], &[bytes], &[pattern]])?,
+                Command::Copy { to, from, bytes } => {
+                    self.own(Own::Copy, blocks(bytes), &[&[to], &[from], &[bytes]])?
+                }
+                Command::Fill { to, bytes, pattern, .. } => {
+                    self.own(Own::Fill, blocks(bytes), &[&[to], &[bytes], &[pattern]])?
+                }
                 Command::Launch(_) => self.launch_together(group)?,
             }
         }
@@ -81,11 +89,14 @@ impl Queue {
         }
         for command in launches {
             let Command::Launch(launch) = command else { continue };
-            let stream = if side.contains(&launch.stream) { &self.others[&launch.stream] } else { &self.main };
+            let stream =
+                if side.contains(&launch.stream) { &self.others[&launch.stream] } else { &self.main };
             self.modules.get(launch.kernel).launch(launch, stream)?;
             self.launched += 1;
         }
-        side.iter().try_for_each(|stream| self.others[stream].record(&self.meeting).and_then(|()| self.main.follow(&self.meeting)))
+        side.iter().try_for_each(|stream| {
+            self.others[stream].record(&self.meeting).and_then(|()| self.main.follow(&self.meeting))
+        })
     }
 }
 

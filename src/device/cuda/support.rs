@@ -30,8 +30,19 @@ pub enum Own {
 }
 
 /// In the order of `Own`.
-const NAMES: [&str; 11] =
-    ["fill", "copy", "flush", "gate", "spin", "fma", "differences", "poisoned", "survey", "compare", "gather"];
+const NAMES: [&str; 11] = [
+    "fill",
+    "copy",
+    "flush",
+    "gate",
+    "spin",
+    "fma",
+    "differences",
+    "poisoned",
+    "survey",
+    "compare",
+    "gather",
+];
 
 pub struct Support {
     _module: Module,
@@ -44,15 +55,32 @@ impl Support {
         // The oldest target that nvcc 13 has is sm_75, but nothing in these kernels needs it.
         let ptx = Blob::new(PTX.replacen(".target sm_75", ".target sm_60", 1));
         let module = Module::load(assembler.assemble(&ptx, "klab's own kernels")?.image.bytes())?;
-        let functions = NAMES.iter().map(|name| module.function(&format!("klab_{name}"))).collect::<Result<_>>()?;
+        let functions =
+            NAMES.iter().map(|name| module.function(&format!("klab_{name}"))).collect::<Result<_>>()?;
         Ok(Self { _module: module, functions })
     }
 
     /// `params` are the kernel's own, in order, each as its 64-bit words.
     pub fn launch(&self, kernel: Own, blocks: u64, params: &[&[u64]], stream: &Stream) -> Result<()> {
-        let mut params: Vec<_> = params.iter().map(|words| words.as_ptr().cast_mut().cast::<c_void>()).collect();
-        let (function, blocks, threads) = (self.functions[kernel as usize], blocks.max(1) as u32, THREADS as u32);
+        let mut params: Vec<_> =
+            params.iter().map(|words| words.as_ptr().cast_mut().cast::<c_void>()).collect();
+        let (function, blocks, threads) =
+            (self.functions[kernel as usize], blocks.max(1) as u32, THREADS as u32);
         // SAFETY: callers in this module pass each kernel's parameters as its source declares them; the driver only reads them.
-        unsafe { call!(cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, stream.0, params.as_mut_ptr(), null_mut())) }
+        unsafe {
+            call!(cuLaunchKernel(
+                function,
+                blocks,
+                1,
+                1,
+                threads,
+                1,
+                1,
+                0,
+                stream.0,
+                params.as_mut_ptr(),
+                null_mut()
+            ))
+        }
     }
 }

@@ -39,16 +39,20 @@ fn gpu_checks_equal_the_reference_for_every_type() {
         let want = noise("want", COUNT * size);
         // Mostly equal, with nudges to low bytes and to exponents, and a stretch of poison.
         let nudges = noise("nudges", COUNT * size);
-        let mut got: Vec<u8> = want.iter().zip(nudges).map(|(byte, nudge)| byte ^ if nudge < 8 { nudge } else { 0 }).collect();
+        let mut got: Vec<u8> =
+            want.iter().zip(nudges).map(|(byte, nudge)| byte ^ if nudge < 8 { nudge } else { 0 }).collect();
         got[800..1600].copy_from_slice(&pattern_bytes(PATTERN, size + 800, 800));
-        let (got, want) = (Values { dtype, address: upload(gpu, &got, size), count: COUNT }, upload(gpu, &want, size));
+        let (got, want) =
+            (Values { dtype, address: upload(gpu, &got, size), count: COUNT }, upload(gpu, &want, size));
 
         let (mut ours, theirs) = (gpu.survey(got).unwrap(), host::survey(gpu, got).unwrap());
         assert_near(ours.sum, theirs.sum, theirs.max.unwrap() * COUNT as f64);
         ours.sum = theirs.sum;
         assert_eq!(format!("{ours:?}"), format!("{theirs:?}"), "{dtype:?}");
 
-        for (tolerance, slack) in [(Tolerance { rtol: 0.0, atol: 0.0 }, None), (Tolerance { rtol: 0.01, atol: 0.5 }, Some(slack))] {
+        for (tolerance, slack) in
+            [(Tolerance { rtol: 0.0, atol: 0.0 }, None), (Tolerance { rtol: 0.01, atol: 0.5 }, Some(slack))]
+        {
             let mut ours = gpu.compare(got, want, slack, tolerance).unwrap();
             let theirs = host::compare(gpu, got, want, slack, tolerance).unwrap();
             assert!(theirs.failed > 0);
@@ -56,12 +60,19 @@ fn gpu_checks_equal_the_reference_for_every_type() {
             assert_near(ours.squared_expected, theirs.squared_expected, theirs.squared_expected);
             (ours.squared_error, ours.squared_expected) = (theirs.squared_error, theirs.squared_expected);
             assert_eq!(format!("{ours:?}"), format!("{theirs:?}"), "{dtype:?}");
-            assert!(gpu.mismatches(got, want, slack, tolerance).unwrap() == host::mismatches(gpu, got, want, slack, tolerance).unwrap());
+            assert!(
+                gpu.mismatches(got, want, slack, tolerance).unwrap()
+                    == host::mismatches(gpu, got, want, slack, tolerance).unwrap()
+            );
         }
         for second in [None, Some((got.address, PATTERN)), Some((want, PATTERN))] {
-            assert_eq!(gpu.count_poisoned(got, PATTERN, second).unwrap(), host::count_poisoned(gpu, got, PATTERN, second).unwrap());
+            assert_eq!(
+                gpu.count_poisoned(got, PATTERN, second).unwrap(),
+                host::count_poisoned(gpu, got, PATTERN, second).unwrap()
+            );
         }
-        let indices: Vec<u64> = (0..COUNT).rev().step_by(5).take(if size == 4 { 11_000 } else { 50 }).collect();
+        let indices: Vec<u64> =
+            (0..COUNT).rev().step_by(5).take(if size == 4 { 11_000 } else { 50 }).collect();
         assert!(gpu.gather(got, &indices).unwrap() == host::gather(gpu, got, &indices).unwrap());
     }
 }
@@ -73,14 +84,25 @@ fn gpu_fills_copies_and_differences_are_exact_at_any_alignment() {
     let (cancelled, progress) = (AtomicBool::new(false), |_| {});
     let control = Control { timeout: Duration::from_secs(5), cancelled: &cancelled, progress: &progress };
     for (offset, bytes) in [(0, 100_000), (16, 4099), (3, 4099), (8, 9)] {
-        let (to, copy) = (upload(gpu, &vec![0; bytes as usize + 1], offset), upload(gpu, &vec![0; bytes as usize], offset));
-        let commands = [Command::Fill { to, bytes, pattern: PATTERN, poison: false }, Command::Copy { to: copy, from: to, bytes }];
+        let (to, copy) = (
+            upload(gpu, &vec![0; bytes as usize + 1], offset),
+            upload(gpu, &vec![0; bytes as usize], offset),
+        );
+        let commands = [
+            Command::Fill { to, bytes, pattern: PATTERN, poison: false },
+            Command::Copy { to: copy, from: to, bytes },
+        ];
         gpu.execute(&commands, &control).unwrap();
-        assert!(read_vec(gpu, to, bytes + 1).unwrap() == [pattern_bytes(PATTERN, to, bytes), vec![0]].concat());
+        assert!(
+            read_vec(gpu, to, bytes + 1).unwrap() == [pattern_bytes(PATTERN, to, bytes), vec![0]].concat()
+        );
         let befores = [Contents::Pattern(PATTERN), Contents::At(copy)];
         assert_eq!(befores.map(|before| gpu.differences(to, bytes, before).unwrap()), [None, None]);
         gpu.write(to + 5, &[0]).unwrap();
         gpu.write(to + bytes - 2, &[0]).unwrap();
-        assert_eq!(befores.map(|before| gpu.differences(to, bytes, before).unwrap()), [Some(5..bytes - 1), Some(5..bytes - 1)]);
+        assert_eq!(
+            befores.map(|before| gpu.differences(to, bytes, before).unwrap()),
+            [Some(5..bytes - 1), Some(5..bytes - 1)]
+        );
     }
 }

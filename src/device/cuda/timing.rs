@@ -29,7 +29,8 @@ pub struct Stopwatch {
 }
 
 fn without_cupti(reason: &str) -> DeviceError {
-    let help = "`pip install nvidia-cuda-cupti` provides it; `timing: {method: events}` needs only the driver";
+    let help =
+        "`pip install nvidia-cuda-cupti` provides it; `timing: {method: events}` needs only the driver";
     Failure::unavailable(Diagnostic::error(format!("cannot time with CUPTI: {reason}")).help(help)).into()
 }
 
@@ -41,9 +42,20 @@ impl Stopwatch {
         queue.main.wait(OWN_TIMEOUT)?;
         // Under another profiler, or in some sandboxes, CUPTI starts and then records nothing.
         let working = cupti.as_ref().is_ok_and(|cupti| cupti.take().is_ok_and(|records| !records.is_empty()));
-        let cupti = cupti.and_then(|cupti| if working { Ok(cupti) } else { Err("it records no kernels here".into()) });
+        let cupti = cupti
+            .and_then(|cupti| if working { Ok(cupti) } else { Err("it records no kernels here".into()) });
         let (method, gate) = (Method::Events, Mapped::new(1)?);
-        Ok(Self { cupti, method, gate, batches: 0, flush, flush_bytes, events: Vec::new(), events_used: 0, event_overhead: None })
+        Ok(Self {
+            cupti,
+            method,
+            gate,
+            batches: 0,
+            flush,
+            flush_bytes,
+            events: Vec::new(),
+            events_used: 0,
+            event_overhead: None,
+        })
     }
 
     pub fn select(&mut self, queue: &mut Queue, wanted: Option<Method>) -> Result<Method> {
@@ -61,7 +73,13 @@ impl Stopwatch {
         Ok(self.method)
     }
 
-    pub fn time(&mut self, queue: &mut Queue, runs: &[&TimedRun], cache: Cache, timeout: Duration) -> Result<Vec<Sample>> {
+    pub fn time(
+        &mut self,
+        queue: &mut Queue,
+        runs: &[&TimedRun],
+        cache: Cache,
+        timeout: Duration,
+    ) -> Result<Vec<Sample>> {
         match self.method {
             Method::Cupti => self.by_records(queue, runs, cache, timeout),
             Method::Events => self.by_events(queue, runs, cache, timeout),
@@ -73,7 +91,13 @@ impl Stopwatch {
         self.cupti.as_ref().map_or(Ok(Vec::new()), Cupti::take).map_err(|reason| without_cupti(&reason))
     }
 
-    fn by_records(&mut self, queue: &mut Queue, runs: &[&TimedRun], cache: Cache, timeout: Duration) -> Result<Vec<Sample>> {
+    fn by_records(
+        &mut self,
+        queue: &mut Queue,
+        runs: &[&TimedRun],
+        cache: Cache,
+        timeout: Duration,
+    ) -> Result<Vec<Sample>> {
         let before = queue.launched;
         let starts = self.gated(queue, timeout, |stopwatch, queue| {
             let start = |run: &&TimedRun| {
@@ -85,10 +109,12 @@ impl Stopwatch {
         })?;
         let records = self.records()?;
         let batch = records.len().checked_sub(queue.launched - before).map(|earlier| &records[earlier..]);
-        let whole = |batch: &&[Record]| batch.iter().all(|record| record.start > 0 && record.end >= record.start);
+        let whole =
+            |batch: &&[Record]| batch.iter().all(|record| record.start > 0 && record.end >= record.start);
         let batch = batch.filter(whole).ok_or_else(|| without_cupti("it lost some records"))?;
         let span = |launches: Range<usize>| {
-            let (starts, ends) = (batch[launches.clone()].iter().map(|it| it.start), batch[launches].iter().map(|it| it.end));
+            let (starts, ends) =
+                (batch[launches.clone()].iter().map(|it| it.start), batch[launches].iter().map(|it| it.end));
             (ends.max().unwrap_or(0) - starts.min().unwrap_or(0)) as f64 / 1e3
         };
         let sample = |(run, start): (&&TimedRun, usize)| {
@@ -104,7 +130,13 @@ impl Stopwatch {
     }
 
     /// Events between steps would lengthen the whole, so a run of several steps is made twice.
-    fn by_events(&mut self, queue: &mut Queue, runs: &[&TimedRun], cache: Cache, timeout: Duration) -> Result<Vec<Sample>> {
+    fn by_events(
+        &mut self,
+        queue: &mut Queue,
+        runs: &[&TimedRun],
+        cache: Cache,
+        timeout: Duration,
+    ) -> Result<Vec<Sample>> {
         let spans = self.gated(queue, timeout, |stopwatch, queue| {
             let spans = |run: &&TimedRun| {
                 stopwatch.prepare(queue, run, cache)?;
@@ -121,7 +153,10 @@ impl Stopwatch {
         })?;
         let overhead = self.event_overhead.unwrap_or(0.0);
         let sample = |spans: Vec<usize>| {
-            let times = spans.into_iter().map(|span| Ok((self.reading(span)? - overhead).max(0.0))).collect::<Result<Vec<f64>>>()?;
+            let times = spans
+                .into_iter()
+                .map(|span| Ok((self.reading(span)? - overhead).max(0.0)))
+                .collect::<Result<Vec<f64>>>()?;
             Ok(Sample { whole: times[0], steps: times[usize::from(times.len() > 1)..].to_vec() })
         };
         spans.into_iter().map(sample).collect()
@@ -134,7 +169,12 @@ impl Stopwatch {
         let graph = Graph::capture(queue.main.0, || (0..REPEATS).try_for_each(|_| spin(queue)))?;
         graph.launch(&queue.main)?;
         let pairs = self.gated(queue, OWN_TIMEOUT, |stopwatch, queue| {
-            let pair = |_| Ok([stopwatch.bracket(queue, spin)?, stopwatch.bracket(queue, |queue| graph.launch(&queue.main))?]);
+            let pair = |_| {
+                Ok([
+                    stopwatch.bracket(queue, spin)?,
+                    stopwatch.bracket(queue, |queue| graph.launch(&queue.main))?,
+                ])
+            };
             (0..15).map(pair).collect::<Result<Vec<_>>>()
         })?;
         let overhead = |[one, many]: [usize; 2]| {
@@ -146,12 +186,24 @@ impl Stopwatch {
     }
 
     /// The time of some of klab's own work.
-    pub fn best_of(&mut self, queue: &mut Queue, tries: usize, work: impl Fn(&mut Queue) -> Result<()>) -> Result<f64> {
-        let spans = self.gated(queue, OWN_TIMEOUT, |stopwatch, queue| (0..tries).map(|_| stopwatch.bracket(queue, &work)).collect::<Result<Vec<_>>>())?;
+    pub fn best_of(
+        &mut self,
+        queue: &mut Queue,
+        tries: usize,
+        work: impl Fn(&mut Queue) -> Result<()>,
+    ) -> Result<f64> {
+        let spans = self.gated(queue, OWN_TIMEOUT, |stopwatch, queue| {
+            (0..tries).map(|_| stopwatch.bracket(queue, &work)).collect::<Result<Vec<_>>>()
+        })?;
         spans.into_iter().try_fold(f64::INFINITY, |best, span| Ok(best.min(self.reading(span)?)))
     }
 
-    fn gated<T>(&mut self, queue: &mut Queue, timeout: Duration, enqueue: impl FnOnce(&mut Self, &mut Queue) -> Result<T>) -> Result<T> {
+    fn gated<T>(
+        &mut self,
+        queue: &mut Queue,
+        timeout: Duration,
+        enqueue: impl FnOnce(&mut Self, &mut Queue) -> Result<T>,
+    ) -> Result<T> {
         (self.batches, self.events_used) = (self.batches + 1, 0);
         queue.own(Own::Gate, 1, &[&[self.gate.address], &[self.batches]])?;
         let enqueued = enqueue(self, queue);
@@ -161,10 +213,13 @@ impl Stopwatch {
     }
 
     fn prepare(&self, queue: &mut Queue, run: &TimedRun, cache: Cache) -> Result<()> {
-        let module = |command: &Command| if let Command::Launch(it) = command { Some(queue.modules.get(it.kernel).module) } else { None };
+        let module = |command: &Command| {
+            if let Command::Launch(it) = command { Some(queue.modules.get(it.kernel).module) } else { None }
+        };
         let mut modules: Vec<_> = run.steps.iter().flatten().filter_map(module).collect();
         modules.dedup();
-        let resets: Vec<Command> = modules.into_iter().flat_map(|module| queue.modules.resets(module)).collect();
+        let resets: Vec<Command> =
+            modules.into_iter().flat_map(|module| queue.modules.resets(module)).collect();
         queue.enqueue(&resets)?;
         queue.enqueue(&run.setup)?;
         let count = self.flush_bytes / 16;
