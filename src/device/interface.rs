@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use super::{Timer, host};
+use super::{Instruments, Timer, host};
 use crate::blob::{Blobs, ContentId};
 use crate::diagnostic::{Diagnostic, Failure, Place};
 use crate::gpu::{Geometry, Occupancy, Resources};
@@ -63,6 +63,11 @@ pub trait Device {
 
     /// Runs the commands in order, and waits for them.
     fn execute(&mut self, commands: &[Command], control: &Control) -> Result<()>;
+
+    /// `None` on a device that cannot look inside a launch.
+    fn instruments(&mut self) -> Option<&mut dyn Instruments> {
+        None
+    }
 
     /// Device printf since the last call, bounded.
     fn take_printed(&mut self) -> String;

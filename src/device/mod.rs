@@ -4,11 +4,13 @@ mod choice;
 mod cpu;
 mod cuda;
 mod host;
+mod instruments;
 mod interface;
 mod timer;
 
 pub use choice::Choice;
 pub use host::{pattern_bytes, read_vec};
+pub use instruments::Instruments;
 pub use interface::{
     Address, Command, Contents, Control, Device, DeviceError, KernelId, KernelInfo, Launch, ModuleId, Result,
     Values,

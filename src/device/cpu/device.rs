@@ -9,18 +9,20 @@ use super::execute::{Grid, Heap, Printed};
 use super::memory::Memory;
 use super::module::Module;
 use super::program::{Callee, Program};
+use super::profile::Profiler;
+use super::sanitize::Sanitizer;
 use super::schedule::{self, Job};
 use super::shared::SharedLayout;
 use super::special::Shape;
 use crate::blob::{Blobs, ContentId};
 use crate::device::{
-    Address, Command, Control, Device, DeviceError, KernelId, KernelInfo, Launch, ModuleId, Result,
+    Address, Command, Control, Device, DeviceError, Instruments, KernelId, KernelInfo, Launch, ModuleId, Result,
 };
 use crate::diagnostic::{Diagnostic, Failure, Place};
 use crate::gpu::{Geometry, Gpu, Occupancy, Resources};
 use crate::kernel::Entry;
 use crate::kernel::ptx::{self, Statement};
-use crate::outcome::{DeviceInfo, DeviceKind};
+use crate::outcome::{DeviceInfo, DeviceKind, Profile};
 use crate::plan::{Image, TensorMap};
 use crate::text;
 
@@ -85,7 +87,8 @@ impl Cpu {
             .ok_or_else(|| Failure::invalid(Diagnostic::error(message)))?)
     }
 
-    fn launch(&mut self, launch: &Launch, control: &Control) -> Result<()> {
+    /// Sets a launch up for `run`, which may add an observer to its job.
+    fn launch<T>(&mut self, launch: &Launch, run: impl FnOnce(Job) -> T) -> Result<T> {
         let Launch { kernel, geometry, ref params, .. } = *launch;
         let occupancy = self.occupancy(kernel, &geometry)?;
         self.memory.set_params(params).ok_or_else(|| misuse("the parameters"))?;
@@ -101,9 +104,9 @@ impl Cpu {
         self.printed.get_mut().unwrap_or_else(PoisonError::into_inner).next_launch();
         let Self { memory, allocator: heap, printed, epoch, .. } = &*self;
         let grid = Grid { program, memory, heap, printed, params, shape, layout, epoch: *epoch };
-        let result = schedule::run(&Job { grid: &grid, capacity, watch: None, only_watched: false }, control);
+        let result = run(Job { grid: &grid, capacity, watch: None, only: None });
         self.memory.free(workspace);
-        result
+        Ok(result)
     }
 
     fn copy(&mut self, to: Address, from: Address, bytes: u64) -> Option<()> {
@@ -265,7 +268,7 @@ impl Device for Cpu {
 
     fn execute(&mut self, commands: &[Command], control: &Control) -> Result<()> {
         commands.iter().try_for_each(|command| match *command {
-            Command::Launch(ref launch) => self.launch(launch, control),
+            Command::Launch(ref launch) => self.launch(launch, |job| schedule::run(&job, control))?,
             Command::Copy { to, from, bytes } => {
                 self.copy(to, from, bytes).ok_or_else(|| misuse("that memory"))
             }
@@ -275,7 +278,31 @@ impl Device for Cpu {
         })
     }
 
+    fn instruments(&mut self) -> Option<&mut dyn Instruments> {
+        Some(self)
+    }
+
     fn take_printed(&mut self) -> String {
         std::mem::take(self.printed.get_mut().unwrap_or_else(PoisonError::into_inner)).into_text()
+    }
+}
+
+impl Instruments for Cpu {
+    fn sanitize(&mut self, launch: &Launch, control: &Control, findings: &mut Vec<Diagnostic>) -> Result<()> {
+        let (ended, (found, written)) = self.launch(launch, |job| {
+            let sanitizer = Sanitizer::new(job.grid);
+            (schedule::run(&Job { watch: Some(&sanitizer), ..job }, control), sanitizer.finish())
+        })?;
+        findings.extend(found);
+        written.into_iter().for_each(|(window, written)| self.memory.set_written(window, written));
+        ended
+    }
+
+    fn profile(&mut self, launch: &Launch, control: &Control, results_matter: bool) -> Result<Profile> {
+        self.launch(launch, |job| {
+            let profiler = Profiler::new(job.grid);
+            let only = (!results_matter && profiler.sample_stands_alone()).then_some(&profiler.sample[..]);
+            schedule::run(&Job { watch: Some(&profiler), only, ..job }, control).map(|()| profiler.finish())
+        })?
     }
 }

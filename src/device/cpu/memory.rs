@@ -88,6 +88,12 @@ impl Memory {
         self.regions.get_mut(window_of(address)).and_then(Option::take);
     }
 
+    pub fn set_written(&mut self, window: usize, written: Written) {
+        if let Some(Some(region)) = self.regions.get_mut(window) {
+            region.written = written;
+        }
+    }
+
     pub fn allocated(&self) -> u64 {
         self.regions().map(|(_, region)| region.bytes.len() as u64).sum()
     }

@@ -85,7 +85,7 @@ pub struct MbarrierId {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Event {
-    /// These lanes met in a warp-wide instruction.
+    /// These lanes met in a warp-wide instruction. Those that have exited count as present.
     WarpSync(Mask),
     BarrierArrive(u32),
     /// The barrier of this warp's block lets go of these of the block's warps.

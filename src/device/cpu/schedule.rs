@@ -33,8 +33,8 @@ pub struct Job<'a> {
     /// How many clusters the GPU holds at once.
     pub capacity: u64,
     pub watch: Option<&'a dyn Watch>,
-    /// Leaves out the clusters that the observer does not want to see.
-    pub only_watched: bool,
+    /// Runs these clusters, and no others.
+    pub only: Option<&'a [u64]>,
 }
 
 struct Pool<'a> {
@@ -64,7 +64,7 @@ struct Seat<'a> {
 }
 
 pub fn run(job: &Job, control: &Control) -> Result<()> {
-    let total = job.grid.shape.clusters().count();
+    let total = job.only.map_or(job.grid.shape.clusters().count(), |only| only.len() as u64);
     let affordable = (MEMORY_BUDGET / Cluster::footprint(job.grid)).max(1);
     let threads = (rayon::current_num_threads() as u64).min(total).min(affordable).max(1);
     let chunk = match job.grid.shape.geometry.cooperative {
@@ -181,32 +181,21 @@ impl<'a> Pool<'a> {
         claimed: &mut Range<u64>,
         finished: &mut u64,
     ) -> std::result::Result<Option<Seat<'a>>, Ending> {
-        let grid = self.job.grid;
-        loop {
-            if claimed.is_empty() {
-                self.finished.fetch_add(std::mem::take(finished), Relaxed);
-                let start = self.next.fetch_add(self.chunk, Relaxed);
-                *claimed = start..(start + self.chunk).min(self.total);
-            }
-            let Some(index) = claimed.next().filter(|index| *index < self.faulted.load(Relaxed)) else {
-                return Ok(None);
-            };
-            let fail = |failure| self.fault(index, failure);
-            let mut seat = match spare.take() {
-                Some(seat) => seat,
-                None => Seat {
-                    cluster: Cluster::new(grid).map_err(fail)?,
-                    observer: self.job.watch.map(Watch::observer),
-                    watched: false,
-                },
-            };
-            seat.watched = seat.observer.as_mut().is_some_and(|observer| observer.begin(index));
-            if seat.watched || !self.job.only_watched {
-                seat.cluster.start(grid, index).map_err(fail)?;
-                return Ok(Some(seat));
-            }
-            *spare = Some(seat);
+        if claimed.is_empty() {
+            self.finished.fetch_add(std::mem::take(finished), Relaxed);
+            let start = self.next.fetch_add(self.chunk, Relaxed);
+            *claimed = start..(start + self.chunk).min(self.total);
         }
+        let index = claimed.next().map(|turn| self.job.only.map_or(turn, |only| only[turn as usize]));
+        let Some(index) = index.filter(|index| *index < self.faulted.load(Relaxed)) else { return Ok(None) };
+        let (grid, fail) = (self.job.grid, |failure| self.fault(index, failure));
+        let mut seat = match spare.take() {
+            Some(seat) => seat,
+            None => Seat { cluster: Cluster::new(grid).map_err(fail)?, observer: self.job.watch.map(Watch::observer), watched: false },
+        };
+        seat.watched = seat.observer.as_mut().is_some_and(|observer| observer.begin(index));
+        seat.cluster.start(grid, index).map_err(fail)?;
+        Ok(Some(seat))
     }
 
     fn round(&self, seat: &mut Seat) -> std::result::Result<Round, Ending> {

@@ -13,11 +13,12 @@ impl Written {
     pub fn set(&mut self, range: Range<usize>, gaps: impl IntoIterator<Item = Range<usize>>) {
         let before = self.gaps_in(0..range.start);
         let after = self.gaps_in(range.end..usize::MAX);
-        self.gaps = before.chain(gaps).chain(after).collect();
+        self.gaps = before.chain(gaps).chain(after).filter(|gap| !gap.is_empty()).collect();
     }
 
     pub fn gaps_in(&self, range: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+        let from = self.gaps.partition_point(|gap| gap.end <= range.start);
         let clip = move |gap: &Range<usize>| gap.start.max(range.start)..gap.end.min(range.end);
-        self.gaps.iter().map(clip).filter(|gap| !gap.is_empty())
+        self.gaps[from..].iter().map(clip).take_while(|gap| !gap.is_empty())
     }
 }

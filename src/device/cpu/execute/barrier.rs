@@ -93,7 +93,7 @@ impl<O: Observer + ?Sized> Step<'_, O> {
         *barrier = Barrier { arrived, expected, waiting: barrier.waiting | waiting, visitors, tally };
         block.held |= waiting;
         self.warp.spin.changed = true;
-        self.notify(Event::WarpSync(live));
+        self.notify(Event::WarpSync(Mask::MAX));
         self.notify(Event::BarrierArrive(id));
         self.release_if_complete(id);
         Ok(())

@@ -98,7 +98,7 @@ impl<O: Observer + ?Sized> Step<'_, O> {
         if self.warp.paths.iter().any(|path| path.state == State::Converging && path.mask == live)
             && let Some(path) = self.warp.paths.take(State::Converging, live)
         {
-            self.notify(Event::WarpSync(live));
+            self.notify(Event::WarpSync(Mask::MAX));
             self.warp.paths.park(path.onwards());
         }
         let mut waiting = self.warp.paths.lanes(State::Collecting);
@@ -178,7 +178,7 @@ impl<O: Observer + ?Sized> Step<'_, O> {
                     registers.set_predicate(flag, 1 << group.trailing_zeros(), alike);
                 }
             }
-            self.notify(Event::WarpSync(group));
+            self.notify(Event::WarpSync(group | !self.warp.live));
             takers &= !alike;
         }
     }

@@ -112,7 +112,7 @@ impl<O: Observer + ?Sized> Step<'_, O> {
                     }
                     Action::Rare(rare) => self.rare(rare, active)?,
                     Action::Collective(collective) if self.meet_at_once(collective, active) => {}
-                    Action::Converge if active == self.warp.live => self.notify(Event::WarpSync(active)),
+                    Action::Converge if active == self.warp.live => self.notify(Event::WarpSync(Mask::MAX)),
                     _ => {
                         self.warp.paths.park(Path { mask: path.mask & !active, ..path });
                         if self.divert(op, Path { pc: self.pc, mask: active, ..path })? {

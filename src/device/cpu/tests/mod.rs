@@ -3,6 +3,8 @@
 mod control;
 mod faults;
 mod memory;
+mod profile;
+mod sanitize;
 mod synchronisation;
 
 use std::sync::atomic::AtomicBool;

@@ -1,0 +1,55 @@
+//! What one warp's access costs a GPU's memory: sectors in global memory, and passes over the banks in shared memory.
+
+use crate::device::cpu::observer::Access;
+use crate::device::cpu::registers::{LANES, Mask, lanes};
+use crate::outcome::Traffic;
+
+const SECTOR: u64 = 32;
+const BANKS: u32 = 32;
+/// What one pass over the banks delivers.
+const PASS_BYTES: u32 = 4 * BANKS;
+
+/// The different offsets of some lanes, in order.
+fn distinct<'a>(access: &Access, among: Mask, room: &'a mut [u32; LANES], shift: u32) -> impl Iterator<Item = u32> + 'a {
+    let count = room.iter_mut().zip(lanes(among)).map(|(kept, lane)| *kept = access.offsets[lane] >> shift).count();
+    room[..count].sort_unstable();
+    room[..count].chunk_by(u32::eq).map(|same| same[0])
+}
+
+fn one_request(access: &Access, units: u64, ideal_units: u64) -> Traffic {
+    Traffic { requests: 1, units, ideal_units, bytes: u64::from(access.bytes) * u64::from(access.lanes.count_ones()) }
+}
+
+pub fn sectors(access: &Access) -> Traffic {
+    let (mut touched, mut bytes, mut next) = (0, 0, 0);
+    for offset in distinct(access, access.lanes, &mut [0; LANES], 0) {
+        let start = access.start + u64::from(offset);
+        let end = (start + u64::from(access.bytes)).div_ceil(SECTOR);
+        touched += end - (start / SECTOR).max(next);
+        (bytes, next) = (bytes + u64::from(access.bytes), end);
+    }
+    one_request(access, touched, bytes.div_ceil(SECTOR))
+}
+
+/// Wide accesses are served a half or a quarter of the warp at a time, and lanes conflict only within such a part.
+pub fn passes(access: &Access, mnemonic: &str) -> Traffic {
+    if access.bytes > 16 || access.lanes.is_power_of_two() {
+        let passes = (access.bytes * access.lanes.count_ones()).div_ceil(PASS_BYTES).into();
+        return one_request(access, passes, passes);
+    }
+    let width = access.bytes.max(4);
+    // Parts twice as large serve a plain load whose neighbouring lanes ask for the same bytes.
+    let pairs = |distance: usize| {
+        lanes(access.lanes).all(|lane| access.lanes >> (lane ^ distance) & 1 == 0 || access.offsets[lane] == access.offsets[lane ^ distance])
+    };
+    let doubled = width > 4 && mnemonic.starts_with("ld.") && (pairs(1) || pairs(2));
+    let part = PASS_BYTES / width * if doubled { 2 } else { 1 };
+    let (mut passes, mut ideal) = (0, 0);
+    for first in (0..LANES as u32).step_by(part as usize) {
+        let (among, mut depths) = (access.lanes & Mask::MAX >> (32 - part) << first, [0u64; BANKS as usize]);
+        distinct(access, among, &mut [0; LANES], width.ilog2()).for_each(|element| depths[(element % (PASS_BYTES / width)) as usize] += 1);
+        passes += depths.into_iter().max().unwrap_or(0);
+        ideal += u64::from(among != 0);
+    }
+    one_request(access, passes, ideal)
+}

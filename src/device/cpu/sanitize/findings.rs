@@ -1,0 +1,118 @@
+//! What the sanitizer found, once for each pair of lines, in words.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::shadow::Record;
+use crate::device::cpu::execute::Grid;
+use crate::device::cpu::observer::{Area, Kind};
+use crate::device::cpu::program::Pc;
+use crate::diagnostic::Diagnostic;
+use crate::text::counted;
+
+const MAX_SHOWN: usize = 10;
+
+/// One thread's access.
+#[derive(Clone, Copy)]
+pub struct Party {
+    pub pc: Pc,
+    cluster: u32,
+    warp: u16,
+    lane: u8,
+    kind: Kind,
+    asynchronous: bool,
+}
+
+pub struct Finding {
+    pub area: Area,
+    pub offset: u64,
+    /// `None` where nothing wrote what `later` reads.
+    pub earlier: Option<Party>,
+    pub later: Party,
+}
+
+#[derive(Default)]
+pub struct Findings(BTreeMap<(Pc, Option<Pc>), Finding>);
+
+impl Party {
+    pub fn of(record: &Record, lane: usize) -> Self {
+        let Record { pc, cluster, warp, kind, asynchronous, .. } = *record;
+        Self { pc, cluster, warp, lane: lane as u8, kind, asynchronous }
+    }
+
+    fn describe(self, grid: &Grid) -> String {
+        let verb = match (self.kind, self.asynchronous) {
+            (Kind::Read, false) => "reads it",
+            (Kind::Write, false) => "writes it",
+            (Kind::Update, false) => "updates it atomically",
+            (Kind::Read, true) => "starts an asynchronous read of it",
+            (_, true) => "starts an asynchronous copy into it",
+        };
+        let thread = grid.shape.describe(self.cluster.into(), self.warp.into(), self.lane.into());
+        format!("{thread} {verb} at {}", grid.program.describe(self.pc))
+    }
+}
+
+impl Findings {
+    /// Keeps the one from the earliest cluster.
+    pub fn add(&mut self, finding: Finding) {
+        let key = (finding.later.pc, finding.earlier.map(|earlier| earlier.pc));
+        if self.0.get(&key).is_none_or(|kept| finding.later.cluster < kept.later.cluster) {
+            self.0.insert(key, finding);
+        }
+    }
+
+    pub fn describe(&self, grid: &Grid) -> Vec<Diagnostic> {
+        let line = |party: &Party| grid.program.place(party.pc).to_string();
+        let (races, unwritten): (Vec<_>, Vec<_>) = self.0.values().partition(|finding| finding.earlier.is_some());
+        // A read that races with the write that it needs often comes first; that is one fault, not two.
+        let racing: HashSet<_> = races.iter().flat_map(|race| race.earlier.iter().chain([&race.later])).map(|party| party.pc).collect();
+        let exchanges = |pc: Pc| grid.program.origins[pc as usize].mnemonic.as_ref().is_some_and(|name| name.contains(".exch"));
+        let unwritten = unwritten.into_iter().filter(|read| !racing.contains(&read.later.pc) && !exchanges(read.later.pc));
+        let mut seen = HashSet::new();
+        let mut findings = races.into_iter().chain(unwritten).filter(|finding| {
+            let (later, earlier) = (Some(line(&finding.later)), finding.earlier.as_ref().map(line));
+            seen.insert((later.clone().min(earlier.clone()), later.max(earlier)))
+        });
+        let mut shown: Vec<_> = findings.by_ref().take(MAX_SHOWN).map(|finding| finding.describe(grid)).collect();
+        let more = findings.count() as u64;
+        shown.extend((more > 0).then(|| Diagnostic::note(format!("the sanitizer has {} at other lines", counted(more, "more finding")))));
+        shown
+    }
+}
+
+impl Finding {
+    fn describe(&self, grid: &Grid) -> Diagnostic {
+        let Self { earlier, later, .. } = *self;
+        let (memory, place) = (self.memory(grid), grid.program.place(later.pc));
+        let Some(earlier) = earlier else {
+            let help = match self.area {
+                Area::Shared(_) => "shared memory starts with arbitrary bytes; store to it first",
+                _ => "store to it first, or give the buffer an `init`",
+            };
+            return Diagnostic::error(format!("nothing wrote {memory}, and {}", later.describe(grid))).help(help).at(place);
+        };
+        let (per_block, same_cluster) = (grid.shape.warps_per_block() as u16, earlier.cluster == later.cluster);
+        let help = match () {
+            _ if earlier.asynchronous && same_cluster => {
+                "wait for it (`wait_group`, or its mbarrier); if another warp does the waiting, a barrier must follow"
+            }
+            _ if !same_cluster => "blocks run in any order: use atomics, a `__threadfence()` and a flag, or a second launch",
+            _ if earlier.warp == later.warp => "a warp's lanes do not run in step: put `__syncwarp()` between the two",
+            _ if earlier.warp / per_block == later.warp / per_block => "put a barrier, `__syncthreads()`, between the two",
+            _ => "put a cluster barrier, `cluster.sync()`, between the two",
+        };
+        let lacking = if earlier.asynchronous { "before the wait for that" } else { "with nothing to order them" };
+        let message = format!("race on {memory}: {}, and {}, {lacking}", earlier.describe(grid), later.describe(grid));
+        Diagnostic::error(message).help(help).at(place).related("the other access", grid.program.place(earlier.pc))
+    }
+
+    /// ``offset 12 of shared `tile` ``
+    fn memory(&self, grid: &Grid) -> String {
+        let named = match self.area {
+            Area::Global(window) => grid.memory.region(window).map(|region| (region.label.clone(), 0)),
+            _ => grid.layout.nearest(self.offset as u32).map(|index| (grid.program.shared[index].label(), grid.layout.variables[index].start)),
+        };
+        let (name, start) = named.unwrap_or_default();
+        format!("offset {} of {name}", self.offset.saturating_sub(start.into()))
+    }
+}
