@@ -33,11 +33,18 @@ pub struct Args {
     /// Check the results and take no timing
     #[arg(long)]
     no_timing: bool,
+    /// Look for races and for reads of memory that nothing wrote
+    #[arg(long)]
+    sanitize: bool,
+    /// Count each line's executions, active lanes, sectors and bank conflicts, on the CPU device
+    #[arg(long)]
+    profile: bool,
 }
 
 pub fn run(args: Args, shared: &Shared) -> Result<Status, Failure> {
     let mut options = shared.lab_options();
     (options.run.always_time, options.run.untimed) = (args.always_time, args.no_timing);
+    (options.run.sanitize, options.run.profile) = (args.sanitize, args.profile);
     match (&args.files[..], args.watch) {
         (_, false) => once(&args, options, shared),
         ([file], true) => watch(file.clone(), &args, options, shared),

@@ -54,11 +54,15 @@ impl Choice {
 
     fn open_kind(&self, kind: DeviceKind) -> Result<Box<dyn Device>, Failure> {
         Ok(match kind {
-            DeviceKind::Cpu => Box::new(Cpu::new(self.model.clone())),
+            DeviceKind::Cpu => cpu_modelling(self.model.clone()),
             DeviceKind::Cuda => Box::new(Cuda::open(self.ordinal)?),
             DeviceKind::Hip => {
                 return Err(Failure::unavailable(Diagnostic::error("this klab has no HIP back end")));
             }
         })
     }
+}
+
+pub fn cpu_modelling(gpu: Gpu) -> Box<dyn Device> {
+    Box::new(Cpu::new(gpu))
 }

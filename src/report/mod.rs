@@ -3,5 +3,6 @@
 pub mod buffer;
 pub mod diagnostics;
 pub mod json;
+pub mod profile;
 pub mod summary;
 pub mod words;

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use crossterm::style::Stylize;
 
-use super::words;
+use super::{profile, words};
 use crate::diagnostic::Status;
 use crate::lab::Report;
 use crate::outcome::{LaunchReport, Run};
@@ -68,6 +68,9 @@ fn details(variant: &Variant, run: &Run) -> Vec<String> {
         let time = timing.map(|timing| format!("   {}", words::time(&timing.steps[index])));
         lines.push(format!("launch   {}{}", step.descriptor(&launch.geometry), time.unwrap_or_default()));
         lines.push(format!("         {}", occupancy(launch)));
+        for (index, line) in launch.profile.iter().flat_map(profile::lines).enumerate() {
+            lines.push(format!("{:9}{line}", if index == 0 { "profile" } else { "" }));
+        }
     }
     for check in &run.checks {
         let (name, comparison) = (&variant.buffers[check.buffer].name, &check.comparison);

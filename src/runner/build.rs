@@ -51,6 +51,18 @@ impl Build {
         ContentId::of_value(&(steps.collect::<Vec<_>>(), inputs))
     }
 
+    /// Puts inputs, poison, guards and module variables back. `attempt` picks the poison.
+    pub fn refresh(&self, on: &mut Residency, attempt: usize, context: &Context) -> Result<()> {
+        for module in &self.modules {
+            on.device.reset_globals(**module)?;
+        }
+        let residents = self.residents.iter();
+        let restores =
+            residents.flat_map(|resident| resident.lay_guards().chain([resident.restore(attempt)]));
+        let commands: Vec<Command> = restores.chain(self.globals.iter().cloned()).collect();
+        on.device.execute(&commands, &context.control(&*on.device, None))
+    }
+
     fn bind(&mut self, on: &mut Residency, step: &Step, module: ModuleId) -> Result<()> {
         let kernel = on.device.kernel(module, &step.entry)?;
         let gpu = on.device.info().gpu.clone();

@@ -8,7 +8,7 @@ use super::build::Build;
 use super::expected::Standard;
 use super::memory::Region;
 use super::residency::{Dense, Residency, Resident};
-use super::{Context, Options, faults};
+use super::{Context, Options, faults, instruments};
 use crate::blob::ContentId;
 use crate::device::{Command, Contents, Result, Values};
 use crate::diagnostic::Diagnostic;
@@ -43,9 +43,14 @@ impl Checked {
     ) -> Result<Self> {
         let (result, after_steps, second, buffers, standards) = Default::default();
         let mut checked = Self { build, result, after_steps, second, buffers, misbehaved: false, standards };
-        checked.refresh(on, 0, context)?;
+        checked.build.refresh(on, 0, context)?;
         let started = Instant::now();
-        let launched = checked.run_steps(on, options.previews, context);
+        let launched = checked.run_steps(
+            on,
+            options.previews,
+            options.sanitize.then_some(&mut run.diagnostics),
+            context,
+        );
         run.wall_ms = started.elapsed().as_secs_f64() * 1e3;
         run.printed = on.device.take_printed();
         launched?;
@@ -100,29 +105,23 @@ impl Checked {
         )
     }
 
-    fn refresh(&self, on: &mut Residency, attempt: usize, context: &Context) -> Result<()> {
-        for module in &self.build.modules {
-            on.device.reset_globals(**module)?;
-        }
-        let residents = self.build.residents.iter();
-        let restores =
-            residents.flat_map(|resident| resident.lay_guards().chain([resident.restore(attempt)]));
-        let commands: Vec<Command> = restores.chain(self.build.globals.iter().cloned()).collect();
-        on.device.execute(&commands, &context.control(&*on.device, None))
-    }
-
-    fn run_steps(&mut self, on: &mut Residency, previews: bool, context: &Context) -> Result<()> {
+    fn run_steps(
+        &mut self,
+        on: &mut Residency,
+        previews: bool,
+        mut findings: Option<&mut Vec<Diagnostic>>,
+        context: &Context,
+    ) -> Result<()> {
         let steps = &self.build.variant.steps;
         let control = context.control(&*on.device, self.build.variant.timeout);
         // Steps on different streams may wait for each other, so they cannot be taken one at a time.
         if steps.iter().any(|step| step.stream != steps[0].stream) {
-            return on
-                .device
-                .execute(&self.build.steps.concat(), &control)
+            return instruments::execute(&mut *on.device, &self.build.steps.concat(), &control, findings)
                 .map_err(|e| e.or_at(&steps[0].place));
         }
         for (index, (step, commands)) in steps.iter().zip(&self.build.steps).enumerate() {
-            on.device.execute(commands, &control).map_err(|error| error.or_at(&step.place))?;
+            instruments::execute(&mut *on.device, commands, &control, findings.as_deref_mut())
+                .map_err(|error| error.or_at(&step.place))?;
             if previews && index + 1 < steps.len() {
                 let snapshot = self.snapshot(on, context)?;
                 self.after_steps.push(snapshot);
@@ -182,8 +181,8 @@ impl Checked {
         if suspects.is_empty() {
             return Ok(());
         }
-        self.refresh(on, 1, context)?;
-        let launched = self.run_steps(on, false, context);
+        self.build.refresh(on, 1, context)?;
+        let launched = self.run_steps(on, false, None, context);
         on.device.take_printed();
         launched.map_err(faults::with_other_poison)?;
         self.second = vec![None; self.build.residents.len()];

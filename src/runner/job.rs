@@ -12,7 +12,7 @@ use super::expected::Standard;
 use super::preview::View;
 use super::residency::Residency;
 use super::sampling::{Entrant, Sampling};
-use super::{Context, contrast, judge};
+use super::{Context, contrast, instruments, judge};
 use crate::device::{Device, DeviceError, Result};
 use crate::diagnostic::{Diagnostic, Failure, Status};
 use crate::outcome::{Answer, Preview, Run};
@@ -36,6 +36,10 @@ pub struct Options {
     pub always_time: bool,
     /// Keeps the buffers as they were after each step.
     pub previews: bool,
+    /// Looks for races and reads of unwritten memory in the checked launch.
+    pub sanitize: bool,
+    /// Adds a line profile to each launch.
+    pub profile: bool,
 }
 
 pub struct Runner {
@@ -254,6 +258,9 @@ impl Runner {
             shortfall.into_iter().for_each(|shortfall| run.fail(Failure::failed(shortfall)));
         }
         run.diagnostics.extend(judge::unchecked_holes(&checked));
+        if options.profile {
+            instruments::add_profiles(&mut self.on, &checked.build, context, run)?;
+        }
         Ok(Rc::new(checked))
     }
 

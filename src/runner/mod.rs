@@ -5,6 +5,7 @@ mod checked;
 mod contrast;
 mod expected;
 mod faults;
+mod instruments;
 mod job;
 mod judge;
 mod marks;

@@ -8,15 +8,16 @@ use super::decode::decode;
 use super::execute::{Grid, Heap, Printed};
 use super::memory::Memory;
 use super::module::Module;
-use super::program::{Callee, Program};
 use super::profile::Profiler;
+use super::program::{Callee, Program};
 use super::sanitize::Sanitizer;
 use super::schedule::{self, Job};
 use super::shared::SharedLayout;
 use super::special::Shape;
 use crate::blob::{Blobs, ContentId};
 use crate::device::{
-    Address, Command, Control, Device, DeviceError, Instruments, KernelId, KernelInfo, Launch, ModuleId, Result,
+    Address, Command, Control, Device, DeviceError, Instruments, KernelId, KernelInfo, Launch, ModuleId,
+    Result,
 };
 use crate::diagnostic::{Diagnostic, Failure, Place};
 use crate::gpu::{Geometry, Gpu, Occupancy, Resources};
@@ -51,7 +52,7 @@ struct Kernel {
 impl Cpu {
     /// It has the limits of `gpu`, and reports its occupancy.
     pub fn new(gpu: Gpu) -> Self {
-        let name = format!("CPU, modelling {}", gpu.name);
+        let name = "CPU".into();
         let info = DeviceInfo {
             kind: DeviceKind::Cpu,
             name,

@@ -191,7 +191,11 @@ impl<'a> Pool<'a> {
         let (grid, fail) = (self.job.grid, |failure| self.fault(index, failure));
         let mut seat = match spare.take() {
             Some(seat) => seat,
-            None => Seat { cluster: Cluster::new(grid).map_err(fail)?, observer: self.job.watch.map(Watch::observer), watched: false },
+            None => Seat {
+                cluster: Cluster::new(grid).map_err(fail)?,
+                observer: self.job.watch.map(Watch::observer),
+                watched: false,
+            },
         };
         seat.watched = seat.observer.as_mut().is_some_and(|observer| observer.begin(index));
         seat.cluster.start(grid, index).map_err(fail)?;

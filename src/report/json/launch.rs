@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::profile::Profile;
 use crate::gpu::{self, VendorResources};
 use crate::outcome::{LaunchReport, Run};
 use crate::plan::{ArgumentReport, Step, Variant};
@@ -23,6 +24,7 @@ pub struct Launch {
     parameter_bytes: String,
     machine_code: String,
     median_us: Option<f64>,
+    profile: Option<Profile>,
 }
 
 /// By name, since they differ by vendor.
@@ -89,6 +91,7 @@ impl Launch {
             parameter_bytes: launch.params.iter().map(|byte| format!("{byte:02x}")).collect(),
             machine_code: launch.machine_code.to_string(),
             median_us,
+            profile: launch.profile.as_ref().map(Profile::from),
         }
     }
 }

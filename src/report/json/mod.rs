@@ -2,6 +2,7 @@
 
 mod diagnostic;
 mod launch;
+mod profile;
 mod results;
 mod timing;
 

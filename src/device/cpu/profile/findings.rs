@@ -18,24 +18,38 @@ const MAX_FINDINGS: usize = 8;
 pub fn find(grid: &Grid, counts: &[Counts], total: &Counts) -> Vec<Diagnostic> {
     let (mut accesses, mut lines) = (BTreeMap::<_, Counts>::new(), BTreeMap::<_, Counts>::new());
     for (pc, (counts, origin)) in (0..).zip(counts.iter().zip(&grid.program.origins)) {
-        let (Place { file, line, .. }, mnemonic) = (grid.program.place(pc), origin.mnemonic.as_deref().unwrap_or_default());
-        let verbs = [("ld", "loads"), ("wmma.load", "loads"), ("st", "stores"), ("wmma.store", "stores"), ("cp", "copies")];
-        let verb = verbs.iter().find(|(start, _)| mnemonic.starts_with(start)).map_or("updates", |(_, verb)| verb);
+        let (Place { file, line, .. }, mnemonic) =
+            (grid.program.place(pc), origin.mnemonic.as_deref().unwrap_or_default());
+        let verbs = [
+            ("ld", "loads"),
+            ("wmma.load", "loads"),
+            ("st", "stores"),
+            ("wmma.store", "stores"),
+            ("cp", "copies"),
+        ];
+        let verb =
+            verbs.iter().find(|(start, _)| mnemonic.starts_with(start)).map_or("updates", |(_, verb)| verb);
         *accesses.entry((file.clone(), line, verb)).or_default() += *counts;
         *lines.entry((file, line)).or_default() += *counts;
     }
     let mut found = Vec::new();
     let mut add = |share: f64, file: &str, line: u32, sentence: String, help: &str| {
         let name = Path::new(file).file_name().unwrap_or_default().display();
-        found.push((share, Diagnostic::warning(format!("{name}:{line} {sentence}")).help(help).at(Place::line(file, line))));
+        found.push((
+            share,
+            Diagnostic::warning(format!("{name}:{line} {sentence}")).help(help).at(Place::line(file, line)),
+        ));
     };
     for ((file, line, verb), Counts { global, shared, .. }) in &accesses {
-        if let Some(share) = waste(global.units, global.ideal_units, total.global.units + total.shared.units) {
+        if let Some(share) = waste(global.units, global.ideal_units, total.global.units + total.shared.units)
+        {
             let (has, needs) = (rounded(global.units_per_request()), rounded(global.ideal_per_request()));
-            let help = "let neighbouring threads touch neighbouring addresses, by way of shared memory if need be";
+            let help =
+                "let neighbouring threads touch neighbouring addresses, by way of shared memory if need be";
             add(share, file, *line, format!("{verb} {has} sectors a request where {needs} would do"), help);
         }
-        if let Some(share) = waste(shared.units, shared.ideal_units, total.global.units + total.shared.units) {
+        if let Some(share) = waste(shared.units, shared.ideal_units, total.global.units + total.shared.units)
+        {
             let ways = rounded(shared.units as f64 / shared.ideal_units as f64);
             let help = "pad each row of the shared array, or swizzle it, so that a warp's addresses fall in different banks";
             add(share, file, *line, format!("{verb} shared memory with {ways}-way bank conflicts"), help);
@@ -46,12 +60,25 @@ pub fn find(grid: &Grid, counts: &[Counts], total: &Counts) -> Vec<Diagnostic> {
     for ((file, line), counts) in &lines {
         let idles = waste(counts.executions * width, 2 * counts.lanes, total.executions * width);
         if let Some(share) = idles.filter(|share| *share >= 2.0 * NOTABLE) {
-            let sentence = format!("runs with {} of {width} lanes active", rounded(counts.lanes_per_execution()));
-            add(share, file, *line, sentence, "let the lanes of a warp take the same branch, and loop equally often");
+            let sentence =
+                format!("runs with {} of {width} lanes active", rounded(counts.lanes_per_execution()));
+            add(
+                share,
+                file,
+                *line,
+                sentence,
+                "let the lanes of a warp take the same branch, and loop equally often",
+            );
         }
         if let Some(share) = waste(counts.local_bytes, 0, all_bytes).filter(|share| *share >= 4.0 * NOTABLE) {
             let help = "an array stays in registers only if its indices are constants; a debug build keeps much in local memory";
-            add(share, file, *line, format!("moves {} through local memory", text::bytes(counts.local_bytes)), help);
+            add(
+                share,
+                file,
+                *line,
+                format!("moves {} through local memory", text::bytes(counts.local_bytes)),
+                help,
+            );
         }
     }
     found.sort_by(|a, b| b.0.total_cmp(&a.0));

@@ -7,7 +7,9 @@ pub fn of(mnemonic: &str, lanes: u64) -> u64 {
     let words: Vec<_> = mnemonic.split('.').collect();
     let has = |word: &str| words.contains(&word);
     if has("mma") || has("mma_async") {
-        let sizes = |word: &&str| word.strip_prefix('m')?.split(['n', 'k']).map(|size| size.parse::<u64>().ok()).product();
+        let sizes = |word: &&str| {
+            word.strip_prefix('m')?.split(['n', 'k']).map(|size| size.parse::<u64>().ok()).product()
+        };
         let product: u64 = words.iter().find_map(sizes).unwrap_or(0);
         return match words[0] {
             "wgmma" => 2 * product * lanes / (4 * LANES as u64),
@@ -18,7 +20,9 @@ pub fn of(mnemonic: &str, lanes: u64) -> u64 {
     }
     let each = match words[0] {
         "fma" | "mad" => 2,
-        "add" | "sub" | "mul" | "div" | "rcp" | "sqrt" | "rsqrt" | "sin" | "cos" | "ex2" | "lg2" | "tanh" => 1,
+        "add" | "sub" | "mul" | "div" | "rcp" | "sqrt" | "rsqrt" | "sin" | "cos" | "ex2" | "lg2" | "tanh" => {
+            1
+        }
         "atom" | "red" if has("add") => 1,
         _ => 0,
     };

@@ -34,13 +34,21 @@ struct Counter<'a> {
 impl<'a> Profiler<'a> {
     pub fn new(grid: &'a Grid<'a>) -> Self {
         let total = grid.shape.clusters().count();
-        let count = (SAMPLED_WARPS / u64::from(grid.shape.ranks() * grid.shape.warps_per_block())).clamp(1, total);
+        let count =
+            (SAMPLED_WARPS / u64::from(grid.shape.ranks() * grid.shape.warps_per_block())).clamp(1, total);
         // One from each equal share of the grid, at a place that falls in with no row or column.
         let pick = |share: u64| {
-            let [start, end] = [share, share + 1].map(|share| (u128::from(total) * u128::from(share) / u128::from(count)) as u64);
-            start + ((u128::from(share.wrapping_mul(0x9e37_79b9_7f4a_7c15)) * u128::from(end - start)) >> 64) as u64
+            let [start, end] = [share, share + 1]
+                .map(|share| (u128::from(total) * u128::from(share) / u128::from(count)) as u64);
+            start
+                + ((u128::from(share.wrapping_mul(0x9e37_79b9_7f4a_7c15)) * u128::from(end - start)) >> 64)
+                    as u64
         };
-        Self { grid, sample: (0..count).map(pick).collect(), counts: Mutex::new(vec![Counts::default(); grid.program.ops.len()]) }
+        Self {
+            grid,
+            sample: (0..count).map(pick).collect(),
+            counts: Mutex::new(vec![Counts::default(); grid.program.ops.len()]),
+        }
     }
 
     /// Whether the sample can run without the rest of the grid, as it can if no block waits for another.
@@ -57,7 +65,8 @@ impl<'a> Profiler<'a> {
 
     pub fn finish(self) -> Profile {
         let (program, ranks) = (self.grid.program, u64::from(self.grid.shape.ranks()));
-        let (blocks, sampled_blocks) = (self.grid.shape.geometry.grid.count(), self.sample.len() as u64 * ranks);
+        let (blocks, sampled_blocks) =
+            (self.grid.shape.geometry.grid.count(), self.sample.len() as u64 * ranks);
         let mut counts = self.counts.into_inner().unwrap_or_else(PoisonError::into_inner);
         let mut total = Counts::default();
         for (counts, origin) in counts.iter_mut().zip(&program.origins) {
@@ -69,9 +78,18 @@ impl<'a> Profiler<'a> {
             total += *counts;
         }
         let ptx = by_line(program, &counts, |pc| Some(program.ptx_place(pc)));
-        let mut source = by_line(program, &counts, |pc| program.origins[pc as usize].source.as_ref().map(|_| program.place(pc)));
+        let mut source = by_line(program, &counts, |pc| {
+            program.origins[pc as usize].source.as_ref().map(|_| program.place(pc))
+        });
         source.iter_mut().for_each(|line| line.instruction = None);
-        Profile { blocks, sampled_blocks, findings: findings::find(self.grid, &counts, &total), total, ptx, source }
+        Profile {
+            blocks,
+            sampled_blocks,
+            findings: findings::find(self.grid, &counts, &total),
+            total,
+            ptx,
+            source,
+        }
     }
 }
 
@@ -82,15 +100,20 @@ fn by_line(program: &Program, counts: &[Counts], place: impl Fn(Pc) -> Option<Pl
         let Some(place) = place(pc) else { continue };
         let instruction = program.origins[pc as usize].mnemonic.as_deref().map(String::from);
         let key = (place.file.clone(), place.line);
-        lines.entry(key).or_insert(LineCounts { place, instruction, counts: Counts::default() }).counts += *counts;
+        lines.entry(key).or_insert(LineCounts { place, instruction, counts: Counts::default() }).counts +=
+            *counts;
     }
     lines.into_values().collect()
 }
 
 fn scale(counts: &mut Counts, factor: f64) {
     let Counts { executions, lanes, flops, global, shared, local_bytes } = counts;
-    let traffic = [global, shared].into_iter().flat_map(|Traffic { requests, units, ideal_units, bytes }| [requests, units, ideal_units, bytes]);
-    traffic.chain([executions, lanes, flops, local_bytes]).for_each(|count| *count = (*count as f64 * factor).round() as u64);
+    let traffic = [global, shared]
+        .into_iter()
+        .flat_map(|Traffic { requests, units, ideal_units, bytes }| [requests, units, ideal_units, bytes]);
+    traffic
+        .chain([executions, lanes, flops, local_bytes])
+        .for_each(|count| *count = (*count as f64 * factor).round() as u64);
 }
 
 impl Watch for Profiler<'_> {
@@ -107,7 +130,8 @@ impl Observer for Counter<'_> {
     fn instruction(&mut self, pc: Pc, present: Mask, active: Mask) {
         let counts = &mut self.counts[pc as usize];
         // A branch's guard chooses a way; every lane that is there takes part.
-        let chooses = matches!(self.all.grid.program.ops[pc as usize].action, Action::Branch(_) | Action::Exit);
+        let chooses =
+            matches!(self.all.grid.program.ops[pc as usize].action, Action::Branch(_) | Action::Exit);
         counts.executions += 1;
         counts.lanes += u64::from(if chooses { present } else { active }.count_ones());
     }

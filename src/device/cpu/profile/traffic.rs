@@ -10,14 +10,25 @@ const BANKS: u32 = 32;
 const PASS_BYTES: u32 = 4 * BANKS;
 
 /// The different offsets of some lanes, in order.
-fn distinct<'a>(access: &Access, among: Mask, room: &'a mut [u32; LANES], shift: u32) -> impl Iterator<Item = u32> + 'a {
-    let count = room.iter_mut().zip(lanes(among)).map(|(kept, lane)| *kept = access.offsets[lane] >> shift).count();
+fn distinct<'a>(
+    access: &Access,
+    among: Mask,
+    room: &'a mut [u32; LANES],
+    shift: u32,
+) -> impl Iterator<Item = u32> + 'a {
+    let count =
+        room.iter_mut().zip(lanes(among)).map(|(kept, lane)| *kept = access.offsets[lane] >> shift).count();
     room[..count].sort_unstable();
     room[..count].chunk_by(u32::eq).map(|same| same[0])
 }
 
 fn one_request(access: &Access, units: u64, ideal_units: u64) -> Traffic {
-    Traffic { requests: 1, units, ideal_units, bytes: u64::from(access.bytes) * u64::from(access.lanes.count_ones()) }
+    Traffic {
+        requests: 1,
+        units,
+        ideal_units,
+        bytes: u64::from(access.bytes) * u64::from(access.lanes.count_ones()),
+    }
 }
 
 pub fn sectors(access: &Access) -> Traffic {
@@ -40,14 +51,18 @@ pub fn passes(access: &Access, mnemonic: &str) -> Traffic {
     let width = access.bytes.max(4);
     // Parts twice as large serve a plain load whose neighbouring lanes ask for the same bytes.
     let pairs = |distance: usize| {
-        lanes(access.lanes).all(|lane| access.lanes >> (lane ^ distance) & 1 == 0 || access.offsets[lane] == access.offsets[lane ^ distance])
+        lanes(access.lanes).all(|lane| {
+            access.lanes >> (lane ^ distance) & 1 == 0
+                || access.offsets[lane] == access.offsets[lane ^ distance]
+        })
     };
     let doubled = width > 4 && mnemonic.starts_with("ld.") && (pairs(1) || pairs(2));
     let part = PASS_BYTES / width * if doubled { 2 } else { 1 };
     let (mut passes, mut ideal) = (0, 0);
     for first in (0..LANES as u32).step_by(part as usize) {
         let (among, mut depths) = (access.lanes & Mask::MAX >> (32 - part) << first, [0u64; BANKS as usize]);
-        distinct(access, among, &mut [0; LANES], width.ilog2()).for_each(|element| depths[(element % (PASS_BYTES / width)) as usize] += 1);
+        distinct(access, among, &mut [0; LANES], width.ilog2())
+            .for_each(|element| depths[(element % (PASS_BYTES / width)) as usize] += 1);
         passes += depths.into_iter().max().unwrap_or(0);
         ideal += u64::from(among != 0);
     }

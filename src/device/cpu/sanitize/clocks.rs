@@ -112,8 +112,17 @@ fn agent_of(warp: u32) -> Agent {
 impl Clocks {
     pub fn new(blocks: u32, per_block: u32) -> Self {
         let warps = (0..blocks * per_block).map(|_| WarpClock::default()).collect();
-        let (barriers, queues) = (vec![Default::default(); blocks as usize], vec![[0; 3]; (blocks * per_block) as usize]);
-        Self { warps, per_block, barriers, cluster: Phases::default(), mbarriers: HashMap::new(), queues, last_agent: 0 }
+        let (barriers, queues) =
+            (vec![Default::default(); blocks as usize], vec![[0; 3]; (blocks * per_block) as usize]);
+        Self {
+            warps,
+            per_block,
+            barriers,
+            cluster: Phases::default(),
+            mbarriers: HashMap::new(),
+            queues,
+            last_agent: 0,
+        }
     }
 
     pub fn restart(&mut self) {
@@ -136,7 +145,9 @@ impl Clocks {
             Order::Weak => (agent_of(warp), own.epoch),
             // The write that hands a fence on is itself known to whoever sees it.
             Order::Strong => (agent_of(warp), own.fenced.as_ref().map_or(own.epoch, |(_, epoch)| *epoch)),
-            Order::Queued(queue) => (self.queue(warp, queue), self.warps[warp as usize].queues[queue as usize].closed + 1),
+            Order::Queued(queue) => {
+                (self.queue(warp, queue), self.warps[warp as usize].queues[queue as usize].closed + 1)
+            }
             Order::Signalled(id) => {
                 self.event(warp, Event::MbarrierArrive(id));
                 let phases = self.mbarrier(id);
@@ -179,7 +190,9 @@ impl Clocks {
             Event::BarrierRelease { id, warps } => {
                 let mut gathered = std::mem::take(&mut self.barriers[block][id as usize]);
                 gathered.join(&self.barriers[block][EXITED]);
-                lanes(warps).for_each(|held| self.warps[block * self.per_block as usize + held].known.join(&gathered));
+                lanes(warps).for_each(|held| {
+                    self.warps[block * self.per_block as usize + held].known.join(&gathered)
+                });
                 gathered.clear();
                 self.barriers[block][id as usize] = gathered;
             }
@@ -201,11 +214,15 @@ impl Clocks {
             }
             Event::Wait(queue, pending) => {
                 let committed = &mut own.queues[queue as usize].committed;
-                let complete = committed.drain(..committed.len().saturating_sub(pending as usize)).next_back();
+                let complete =
+                    committed.drain(..committed.len().saturating_sub(pending as usize)).next_back();
                 let agent = self.queue(warp, queue);
                 self.warps[index].known.raise(agent, complete.unwrap_or(0));
             }
-            Event::MbarrierArrive(id) | Event::MbarrierTrack(id) | Event::MbarrierPhase(id) | Event::MbarrierPass(id) => {
+            Event::MbarrierArrive(id)
+            | Event::MbarrierTrack(id)
+            | Event::MbarrierPhase(id)
+            | Event::MbarrierPass(id) => {
                 self.mbarrier_event(warp, id, event);
             }
         }
@@ -214,7 +231,9 @@ impl Clocks {
     fn mbarrier_event(&mut self, warp: u32, id: MbarrierId, event: Event) {
         let copies = matches!(event, Event::MbarrierTrack(_)).then(|| self.queue(warp, Queue::Copies));
         self.mbarrier(id);
-        let (Some(phases), own) = (self.mbarriers.get_mut(&id), &mut self.warps[warp as usize]) else { return };
+        let (Some(phases), own) = (self.mbarriers.get_mut(&id), &mut self.warps[warp as usize]) else {
+            return;
+        };
         match event {
             Event::MbarrierPhase(_) => {
                 phases.count += 1;

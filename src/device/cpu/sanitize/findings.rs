@@ -63,19 +63,31 @@ impl Findings {
 
     pub fn describe(&self, grid: &Grid) -> Vec<Diagnostic> {
         let line = |party: &Party| grid.program.place(party.pc).to_string();
-        let (races, unwritten): (Vec<_>, Vec<_>) = self.0.values().partition(|finding| finding.earlier.is_some());
+        let (races, unwritten): (Vec<_>, Vec<_>) =
+            self.0.values().partition(|finding| finding.earlier.is_some());
         // A read that races with the write that it needs often comes first; that is one fault, not two.
-        let racing: HashSet<_> = races.iter().flat_map(|race| race.earlier.iter().chain([&race.later])).map(|party| party.pc).collect();
-        let exchanges = |pc: Pc| grid.program.origins[pc as usize].mnemonic.as_ref().is_some_and(|name| name.contains(".exch"));
-        let unwritten = unwritten.into_iter().filter(|read| !racing.contains(&read.later.pc) && !exchanges(read.later.pc));
+        let racing: HashSet<_> = races
+            .iter()
+            .flat_map(|race| race.earlier.iter().chain([&race.later]))
+            .map(|party| party.pc)
+            .collect();
+        let exchanges = |pc: Pc| {
+            grid.program.origins[pc as usize].mnemonic.as_ref().is_some_and(|name| name.contains(".exch"))
+        };
+        let unwritten = unwritten
+            .into_iter()
+            .filter(|read| !racing.contains(&read.later.pc) && !exchanges(read.later.pc));
         let mut seen = HashSet::new();
         let mut findings = races.into_iter().chain(unwritten).filter(|finding| {
             let (later, earlier) = (Some(line(&finding.later)), finding.earlier.as_ref().map(line));
             seen.insert((later.clone().min(earlier.clone()), later.max(earlier)))
         });
-        let mut shown: Vec<_> = findings.by_ref().take(MAX_SHOWN).map(|finding| finding.describe(grid)).collect();
+        let mut shown: Vec<_> =
+            findings.by_ref().take(MAX_SHOWN).map(|finding| finding.describe(grid)).collect();
         let more = findings.count() as u64;
-        shown.extend((more > 0).then(|| Diagnostic::note(format!("the sanitizer has {} at other lines", counted(more, "more finding")))));
+        shown.extend((more > 0).then(|| {
+            Diagnostic::note(format!("the sanitizer has {} at other lines", counted(more, "more finding")))
+        }));
         shown
     }
 }
@@ -89,28 +101,45 @@ impl Finding {
                 Area::Shared(_) => "shared memory starts with arbitrary bytes; store to it first",
                 _ => "store to it first, or give the buffer an `init`",
             };
-            return Diagnostic::error(format!("nothing wrote {memory}, and {}", later.describe(grid))).help(help).at(place);
+            return Diagnostic::error(format!("nothing wrote {memory}, and {}", later.describe(grid)))
+                .help(help)
+                .at(place);
         };
-        let (per_block, same_cluster) = (grid.shape.warps_per_block() as u16, earlier.cluster == later.cluster);
+        let (per_block, same_cluster) =
+            (grid.shape.warps_per_block() as u16, earlier.cluster == later.cluster);
         let help = match () {
             _ if earlier.asynchronous && same_cluster => {
                 "wait for it (`wait_group`, or its mbarrier); if another warp does the waiting, a barrier must follow"
             }
-            _ if !same_cluster => "blocks run in any order: use atomics, a `__threadfence()` and a flag, or a second launch",
-            _ if earlier.warp == later.warp => "a warp's lanes do not run in step: put `__syncwarp()` between the two",
-            _ if earlier.warp / per_block == later.warp / per_block => "put a barrier, `__syncthreads()`, between the two",
+            _ if !same_cluster => {
+                "blocks run in any order: use atomics, a `__threadfence()` and a flag, or a second launch"
+            }
+            _ if earlier.warp == later.warp => {
+                "a warp's lanes do not run in step: put `__syncwarp()` between the two"
+            }
+            _ if earlier.warp / per_block == later.warp / per_block => {
+                "put a barrier, `__syncthreads()`, between the two"
+            }
             _ => "put a cluster barrier, `cluster.sync()`, between the two",
         };
-        let lacking = if earlier.asynchronous { "before the wait for that" } else { "with nothing to order them" };
-        let message = format!("race on {memory}: {}, and {}, {lacking}", earlier.describe(grid), later.describe(grid));
-        Diagnostic::error(message).help(help).at(place).related("the other access", grid.program.place(earlier.pc))
+        let lacking =
+            if earlier.asynchronous { "before the wait for that" } else { "with nothing to order them" };
+        let message =
+            format!("race on {memory}: {}, and {}, {lacking}", earlier.describe(grid), later.describe(grid));
+        Diagnostic::error(message)
+            .help(help)
+            .at(place)
+            .related("the other access", grid.program.place(earlier.pc))
     }
 
     /// ``offset 12 of shared `tile` ``
     fn memory(&self, grid: &Grid) -> String {
         let named = match self.area {
             Area::Global(window) => grid.memory.region(window).map(|region| (region.label.clone(), 0)),
-            _ => grid.layout.nearest(self.offset as u32).map(|index| (grid.program.shared[index].label(), grid.layout.variables[index].start)),
+            _ => grid
+                .layout
+                .nearest(self.offset as u32)
+                .map(|index| (grid.program.shared[index].label(), grid.layout.variables[index].start)),
         };
         let (name, start) = named.unwrap_or_default();
         format!("offset {} of {name}", self.offset.saturating_sub(start.into()))

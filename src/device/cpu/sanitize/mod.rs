@@ -68,8 +68,10 @@ impl<'a> Sanitizer<'a> {
 
     /// What was found, and by window what the launch left unwritten of each poisoned buffer.
     pub fn finish(self) -> (Vec<Diagnostic>, Vec<(usize, Written)>) {
-        let buffers = self.buffers.iter().enumerate().filter_map(|(window, buffer)| Some((window, buffer.as_ref()?)));
-        let touched = buffers.filter(|(_, buffer)| !buffer.before.gaps.is_empty() && buffer.has_writes.load(SeqCst));
+        let buffers =
+            self.buffers.iter().enumerate().filter_map(|(window, buffer)| Some((window, buffer.as_ref()?)));
+        let touched =
+            buffers.filter(|(_, buffer)| !buffer.before.gaps.is_empty() && buffer.has_writes.load(SeqCst));
         let written = touched.map(|(window, buffer)| (window, buffer.written())).collect();
         (locked(&self.findings).describe(self.grid), written)
     }
@@ -113,7 +115,8 @@ impl Buffer<'_> {
             line.valid = self.valid_before(number);
             Mutex::new(line)
         };
-        let page = self.pages[number / PAGE_LINES].get_or_init(|| (first..first + PAGE_LINES).map(fresh).collect());
+        let page =
+            self.pages[number / PAGE_LINES].get_or_init(|| (first..first + PAGE_LINES).map(fresh).collect());
         locked(&page[number % PAGE_LINES])
     }
 
@@ -127,9 +130,11 @@ impl Buffer<'_> {
         let mut gaps = Vec::<Range<usize>>::new();
         for number in 0..self.bytes.div_ceil(LINE as usize) {
             let page = self.pages[number / PAGE_LINES].get();
-            let mut missing = !page.map_or_else(|| self.valid_before(number), |page| locked(&page[number % PAGE_LINES]).valid);
+            let mut missing = !page
+                .map_or_else(|| self.valid_before(number), |page| locked(&page[number % PAGE_LINES]).valid);
             while missing != 0 {
-                let (first, length) = (missing.trailing_zeros(), (missing >> missing.trailing_zeros()).trailing_ones());
+                let (first, length) =
+                    (missing.trailing_zeros(), (missing >> missing.trailing_zeros()).trailing_ones());
                 missing &= !span(first, length);
                 let start = number * LINE as usize + first as usize;
                 match gaps.last_mut() {

@@ -71,13 +71,15 @@ impl Record {
 
     #[inline]
     fn absorb(&mut self, other: &Self) -> bool {
-        let alike = (self.pc, self.epoch, self.agent, self.warp, self.cluster) == (other.pc, other.epoch, other.agent, other.warp, other.cluster)
+        let alike = (self.pc, self.epoch, self.agent, self.warp, self.cluster)
+            == (other.pc, other.epoch, other.agent, other.warp, other.cluster)
             && self.redundant == other.redundant
             && (self.lanes == other.lanes || self.strong || self.asynchronous);
         if alike {
             self.changed |= other.changed;
             let same = (self.base, self.step, self.size) == (other.base, other.step, other.size);
-            (self.live, self.lanes, self.size) = (self.live | other.live, self.lanes | other.lanes, if same { self.size } else { 0 });
+            (self.live, self.lanes, self.size) =
+                (self.live | other.live, self.lanes | other.lanes, if same { self.size } else { 0 });
         }
         alike
     }
@@ -105,7 +107,10 @@ impl Line {
         if reads.len() < most {
             self.push(record);
         } else {
-            reads.swap(1 + (record.pc + record.cluster + u32::from(record.warp)) as usize % (most - 1), most - 1);
+            reads.swap(
+                1 + (record.pc + record.cluster + u32::from(record.warp)) as usize % (most - 1),
+                most - 1,
+            );
             reads[most - 1] = *record;
         }
     }
@@ -164,7 +169,8 @@ impl Line {
 pub fn split(access: &Access, record: &mut Record, mut visit: impl FnMut(u64, &mut Record)) {
     let Access { offsets, start, bytes, .. } = *access;
     if !bytes.is_power_of_two() || bytes > 32 || (start as u32).wrapping_add(offsets[0]) & (bytes - 1) != 0 {
-        return lanes(access.lanes).for_each(|lane| split_run(start + u64::from(offsets[lane]), bytes, lane, record, &mut visit));
+        return lanes(access.lanes)
+            .for_each(|lane| split_run(start + u64::from(offsets[lane]), bytes, lane, record, &mut visit));
     }
     let mut steps = [0; LANES];
     for lane in 0..LANES - 1 {
@@ -200,7 +206,13 @@ pub fn split(access: &Access, record: &mut Record, mut visit: impl FnMut(u64, &m
     }
 }
 
-fn split_run(start: u64, bytes: u32, lane: usize, record: &mut Record, visit: &mut impl FnMut(u64, &mut Record)) {
+fn split_run(
+    start: u64,
+    bytes: u32,
+    lane: usize,
+    record: &mut Record,
+    visit: &mut impl FnMut(u64, &mut Record),
+) {
     let (mut at, end) = (start, start + u64::from(bytes));
     (record.lanes, record.size, record.base, record.step) = (1 << lane, 0, 0, 0);
     while at < end {

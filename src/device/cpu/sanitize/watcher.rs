@@ -56,7 +56,14 @@ impl<'a> Watcher<'a> {
     pub fn new(all: &'a Sanitizer<'a>) -> Self {
         let shape = &all.grid.shape;
         let lines = shape.ranks() as usize * all.grid.layout.bytes() / LINE as usize;
-        let judge = Judge { all, cluster: 0, witnessed: [(0, 0); SLOTS], fenced: (0, 0, 0), fenced_for: 0, reported: HashSet::new() };
+        let judge = Judge {
+            all,
+            cluster: 0,
+            witnessed: [(0, 0); SLOTS],
+            fenced: (0, 0, 0),
+            fenced_for: 0,
+            reported: HashSet::new(),
+        };
         Self {
             clocks: Clocks::new(shape.ranks(), shape.warps_per_block()),
             judge,
@@ -90,10 +97,27 @@ impl<'a> Watcher<'a> {
     fn remember(&mut self, warp: u32, access: &Access) {
         let Access { pc, area, kind, order, .. } = *access;
         let (agent, epoch) = self.clocks.stamp(warp, order);
-        let (strong, asynchronous) = (order == Order::Strong || kind == Kind::Update, !matches!(order, Order::Weak | Order::Strong));
+        let (strong, asynchronous) =
+            (order == Order::Strong || kind == Kind::Update, !matches!(order, Order::Weak | Order::Strong));
         let (live, lanes, base, step, size, redundant, changed) = Default::default();
         let (cluster, warp) = (self.judge.cluster as u32, warp as u16);
-        let mut record = Record { live, lanes, cluster, epoch, pc, agent, warp, base, step, size, kind, strong, asynchronous, redundant, changed };
+        let mut record = Record {
+            live,
+            lanes,
+            cluster,
+            epoch,
+            pc,
+            agent,
+            warp,
+            base,
+            step,
+            size,
+            kind,
+            strong,
+            asynchronous,
+            redundant,
+            changed,
+        };
         let (judge, own) = (&mut self.judge, &self.clocks.warps[usize::from(warp)]);
         match area {
             Area::Shared(rank) => {
@@ -110,7 +134,13 @@ impl<'a> Watcher<'a> {
             Area::Global(window) => {
                 let Some(buffer) = &judge.all.buffers[window] else { return };
                 split(access, &mut record, |number, record| {
-                    judge.visit(own, access, (number, &mut buffer.line(number as usize)), record, GLOBAL_READERS);
+                    judge.visit(
+                        own,
+                        access,
+                        (number, &mut buffer.line(number as usize)),
+                        record,
+                        GLOBAL_READERS,
+                    );
                 });
             }
             Area::Local | Area::Const => {}
@@ -160,7 +190,10 @@ impl Observer for Watcher<'_> {
             return;
         }
         #[cfg(target_arch = "x86_64")]
-        if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi1") && is_x86_feature_detected!("bmi2") {
+        if is_x86_feature_detected!("avx2")
+            && is_x86_feature_detected!("bmi1")
+            && is_x86_feature_detected!("bmi2")
+        {
             // SAFETY: the processor has just been found to have these features.
             return unsafe { self.remember_with_avx2(warp, access) };
         }
@@ -190,7 +223,9 @@ impl Observer for Watcher<'_> {
                     fenced.raise(HORIZON, self.judge.all.fence(self.judge.cluster as u32, fenced));
                 }
             }
-            Event::BarrierRelease { warps, .. } if warps.count_ones() as usize == self.clocks.warps.len() => self.interval += 1,
+            Event::BarrierRelease { warps, .. } if warps.count_ones() as usize == self.clocks.warps.len() => {
+                self.interval += 1
+            }
             _ => {}
         }
     }
@@ -198,13 +233,21 @@ impl Observer for Watcher<'_> {
 
 impl Judge<'_> {
     #[inline(always)]
-    fn visit(&mut self, own: &WarpClock, access: &Access, (number, line): (u64, &mut Line), new: &mut Record, readers: usize) {
+    fn visit(
+        &mut self,
+        own: &WarpClock,
+        access: &Access,
+        (number, line): (u64, &mut Line),
+        new: &mut Record,
+        readers: usize,
+    ) {
         let fresh = new.live & !line.valid;
         if fresh != 0 && new.kind != Kind::Write {
             self.unwritten(access.area, number, &Record { live: fresh, ..*new });
         }
         // A write that leaves memory as it was disturbs nobody.
-        let acting = if new.kind == Kind::Read || fresh != 0 { new.lanes } else { new.lanes & access.changed };
+        let acting =
+            if new.kind == Kind::Read || fresh != 0 { new.lanes } else { new.lanes & access.changed };
         (new.redundant, new.changed) = (false, new.lanes & access.changed != 0);
         if line.written & new.live != 0 {
             new.redundant = self.compare(own, access.area, number, line.writes(), new, acting);
@@ -224,10 +267,21 @@ impl Judge<'_> {
     }
 
     /// Reports the races of the `acting` lanes. Says whether one of the others is unordered with an earlier access.
-    fn compare(&mut self, own: &WarpClock, area: Area, number: u64, earlier: &[Record], new: &Record, acting: Mask) -> bool {
+    fn compare(
+        &mut self,
+        own: &WarpClock,
+        area: Area,
+        number: u64,
+        earlier: &[Record],
+        new: &Record,
+        acting: Mask,
+    ) -> bool {
         let mut redundant = false;
         for old in earlier {
-            if old.live & new.live == 0 || (old.strong && new.strong) || self.is_behind(own, old, area, number) {
+            if old.live & new.live == 0
+                || (old.strong && new.strong)
+                || self.is_behind(own, old, area, number)
+            {
                 continue;
             }
             let same_warp = (old.cluster, old.warp, old.asynchronous) == (new.cluster, new.warp, false);
@@ -236,7 +290,8 @@ impl Judge<'_> {
                 continue;
             }
             // Of two host threads that store one value, the second to store may be the first to be heard of.
-            let overtaken = old.cluster != new.cluster && (old.kind, new.kind, old.changed) == (Kind::Write, Kind::Write, false);
+            let overtaken = old.cluster != new.cluster
+                && (old.kind, new.kind, old.changed) == (Kind::Write, Kind::Write, false);
             redundant |= acting != new.lanes || overtaken;
             let clash = |lane: usize| {
                 let meeting = lanes(old.lanes).filter(|&other| old.bytes_of(other) & new.bytes_of(lane) != 0);
@@ -249,11 +304,17 @@ impl Judge<'_> {
                 }
                 Some((lane, first.filter(|_| !excused)?))
             };
-            if !overtaken && !self.reported.contains(&(old.pc, new.pc))
+            if !overtaken
+                && !self.reported.contains(&(old.pc, new.pc))
                 && let Some((lane, other)) = lanes(acting).find_map(clash)
             {
                 let byte = (old.bytes_of(other) & new.bytes_of(lane)).trailing_zeros();
-                self.report(area, number * LINE + u64::from(byte), Some(Party::of(old, other)), Party::of(new, lane));
+                self.report(
+                    area,
+                    number * LINE + u64::from(byte),
+                    Some(Party::of(old, other)),
+                    Party::of(new, lane),
+                );
             }
         }
         redundant
@@ -265,7 +326,9 @@ impl Judge<'_> {
             return old.epoch <= own.known.get(old.agent);
         }
         let offset = number * LINE + u64::from(old.live.trailing_zeros());
-        if old.strong && matches!(area, Area::Global(window) if self.witnessed[slot(offset)] == (window, offset / 16)) {
+        if old.strong
+            && matches!(area, Area::Global(window) if self.witnessed[slot(offset)] == (window, offset / 16))
+        {
             return true;
         }
         let question = (old.cluster, old.agent, own.known.get(HORIZON));

@@ -23,27 +23,52 @@ fn instructions_lanes_and_flops_are_counted() {
 
 #[test]
 fn sectors_follow_the_stride() {
-    for (stride, offset, sectors, ideal) in [(0, 0, 1, 1), (4, 0, 4, 4), (4, 4, 5, 4), (8, 0, 8, 4), (128, 0, 32, 4)] {
-        let found = profile(&kernel(&format!("mad.wide.u32 %d1, %t, {stride}, %data;\nst.global.u32 [%d1+{offset}], 1;")));
+    for (stride, offset, sectors, ideal) in
+        [(0, 0, 1, 1), (4, 0, 4, 4), (4, 4, 5, 4), (8, 0, 8, 4), (128, 0, 32, 4)]
+    {
+        let found = profile(&kernel(&format!(
+            "mad.wide.u32 %d1, %t, {stride}, %data;\nst.global.u32 [%d1+{offset}], 1;"
+        )));
         let global = line(&found, 4).global;
-        assert_eq!((global.requests, global.units, global.ideal_units, global.bytes), (1, sectors, ideal, 128));
+        assert_eq!(
+            (global.requests, global.units, global.ideal_units, global.bytes),
+            (1, sectors, ideal, 128)
+        );
         let said = format!("k.ptx:4 stores {sectors} sectors a request where 4 would do");
-        assert_eq!(found.findings.iter().map(|finding| &finding.message).collect::<Vec<_>>(), Vec::from_iter((sectors >= 8).then_some(&said)));
+        assert_eq!(
+            found.findings.iter().map(|finding| &finding.message).collect::<Vec<_>>(),
+            Vec::from_iter((sectors >= 8).then_some(&said))
+        );
     }
 }
 
 #[test]
 fn bank_conflicts_follow_the_stride_and_the_width() {
-    let cases = [("u8", 1, 0), ("u32", 0, 0), ("u32", 8, 1), ("u32", 12, 0), ("u32", 32, 7), ("u64", 8, 0), ("u64", 16, 2), ("v4.u32", 16, 0), ("v4.u32", 32, 4)];
+    let cases = [
+        ("u8", 1, 0),
+        ("u32", 0, 0),
+        ("u32", 8, 1),
+        ("u32", 12, 0),
+        ("u32", 32, 7),
+        ("u64", 8, 0),
+        ("u64", 16, 2),
+        ("v4.u32", 16, 0),
+        ("v4.u32", 32, 4),
+    ];
     for (ty, stride, conflicts) in cases {
-        let found = profile(&kernel(&format!("mov.u32 %r2, s; mad.lo.u32 %r2, %t, {stride}, %r2;\nld.shared.{ty} _, [%r2];")));
+        let found = profile(&kernel(&format!(
+            "mov.u32 %r2, s; mad.lo.u32 %r2, %t, {stride}, %r2;\nld.shared.{ty} _, [%r2];"
+        )));
         assert_eq!(line(&found, 4).bank_conflicts(), conflicts, "{ty} {stride}");
     }
 }
 
 #[test]
 fn a_large_grid_is_sampled_and_scaled() {
-    let found = profile(&kernel("and.b32 %r2, %b, 7; setp.eq.u32 %p0, %r2, 0;\n@%p0 add.f32 %r0, %r0, %r0;").shape(1 << 14, 32));
+    let found = profile(
+        &kernel("and.b32 %r2, %b, 7; setp.eq.u32 %p0, %r2, 0;\n@%p0 add.f32 %r0, %r0, %r0;")
+            .shape(1 << 14, 32),
+    );
     assert_eq!((found.blocks, found.sampled_blocks, line(&found, 4).executions), (1 << 14, 2048, 1 << 14));
     assert!(line(&found, 4).flops.abs_diff(1 << 16) < 1 << 10, "{:?}", line(&found, 4));
 }

@@ -9,10 +9,14 @@ const OWN: &str = "mov.u32 %r9, s; mad.lo.u32 %r8, %t, 4, %r9; mad.wide.u32 %d7,
 fn findings(case: &Case, body: &str, launches: usize, poisoned: bool) -> String {
     let (mut cpu, launch, _) = Case { body: format!("{OWN} {body}"), ..case.clone() }.load().unwrap();
     let data = u64::from_le_bytes(launch.params[8..].try_into().unwrap());
-    cpu.execute(&[Command::Fill { to: data, bytes: 4096, pattern: 0, poison: poisoned }], &case.control()).unwrap();
+    cpu.execute(&[Command::Fill { to: data, bytes: 4096, pattern: 0, poison: poisoned }], &case.control())
+        .unwrap();
     let mut found = Vec::new();
     (0..launches).for_each(|_| cpu.sanitize(&launch, &case.control(), &mut found).unwrap());
-    found.iter().map(|finding| format!("{} ({})", finding.message, finding.help.as_deref().unwrap_or_default())).collect()
+    found
+        .iter()
+        .map(|finding| format!("{} ({})", finding.message, finding.help.as_deref().unwrap_or_default()))
+        .collect()
 }
 
 impl Case {
@@ -34,7 +38,11 @@ impl Case {
 fn barriers_order_a_blocks_warps() {
     kernel("st.shared.u32 [%r8], %r7;\n<bar.sync 0;> xor.b32 %r8, %r8, 128; ld.shared.u32 %r0, [%r8];")
         .shape(1, 64)
-        .needs_it(&["race on offset 128 of shared `s`", "thread 0 of block 0 reads it at k.ptx:4", "thread 32 of block 0 writes it at k.ptx:3"]);
+        .needs_it(&[
+            "race on offset 128 of shared `s`",
+            "thread 0 of block 0 reads it at k.ptx:4",
+            "thread 32 of block 0 writes it at k.ptx:3",
+        ]);
     kernel("st.global.u32 [%d7], %r7; bar.sync 0; ld.global.u32 %r0, [%data+4]; bar.warp.sync -1; <bar.sync 0;> st.global.u32 [%d7], 0;")
         .shape(1, 64)
         .needs_it(&["offset 4 of `data`", "__syncthreads"]);
@@ -55,7 +63,8 @@ fn an_arrival_orders_only_what_comes_before_it() {
 
 #[test]
 fn lanes_are_ordered_only_with_those_that_they_met() {
-    kernel("st.shared.u32 [%r8], %r7; <bar.warp.sync -1;> xor.b32 %r8, %r8, 4; ld.shared.u32 %r0, [%r8];").needs_it(&["__syncwarp"]);
+    kernel("st.shared.u32 [%r8], %r7; <bar.warp.sync -1;> xor.b32 %r8, %r8, 4; ld.shared.u32 %r0, [%r8];")
+        .needs_it(&["__syncwarp"]);
     kernel(
         "st.shared.u32 [%r8], %r7; setp.lt.u32 %p0, %t, 16; selp.b32 %r2, 0xffff, 0xffff0000, %p0; bar.warp.sync %r2;
          xor.b32 %r8, %r8, 64; <xor.b32 %r8, %r8, 68;> ld.shared.u32 %r0, [%r8];",
@@ -65,9 +74,15 @@ fn lanes_are_ordered_only_with_those_that_they_met() {
 
 #[test]
 fn neighbouring_bytes_and_equal_values_are_no_race() {
-    kernel("add.u32 %r8, %r9, %t; st.shared.u8 [%r8], %r7; ld.shared.u8 %r0, [%r8];").shape(1, 100).is_clean();
-    kernel("<mov.u32 %r7, 5;> st.shared.u32 [s], %r7; ld.shared.u32 %r0, [s];").shape(1, 96).needs_it(&["thread 1 of block 0 writes"]);
-    kernel("<mov.u32 %b, 5;> add.u32 %r2, %b, 1; st.global.u32 [%d7], %r2; mov.u32 %b, %ctaid.x;").shape(4, 32).needs_it(&["blocks run in any order"]);
+    kernel("add.u32 %r8, %r9, %t; st.shared.u8 [%r8], %r7; ld.shared.u8 %r0, [%r8];")
+        .shape(1, 100)
+        .is_clean();
+    kernel("<mov.u32 %r7, 5;> st.shared.u32 [s], %r7; ld.shared.u32 %r0, [s];")
+        .shape(1, 96)
+        .needs_it(&["thread 1 of block 0 writes"]);
+    kernel("<mov.u32 %b, 5;> add.u32 %r2, %b, 1; st.global.u32 [%d7], %r2; mov.u32 %b, %ctaid.x;")
+        .shape(4, 32)
+        .needs_it(&["blocks run in any order"]);
 }
 
 #[test]
@@ -125,8 +140,12 @@ fn a_cluster_barrier_orders_its_blocks() {
 
 #[test]
 fn reads_of_what_nothing_wrote_are_found() {
-    kernel("st.shared.u16 [%r8], 1; <st.shared.u16 [%r8+2], 1;> ld.shared.u32 %r0, [%r8];").needs_it(&["nothing wrote offset 2 of shared `s`"]);
+    kernel("st.shared.u16 [%r8], 1; <st.shared.u16 [%r8+2], 1;> ld.shared.u32 %r0, [%r8];")
+        .needs_it(&["nothing wrote offset 2 of shared `s`"]);
     let reads_first = "ld.global.u32 %r0, [%d7]; st.global.u32 [%d7], 1;";
     // The second launch finds what the first one left.
-    assert_eq!(findings(&kernel(""), reads_first, 2, true).matches("nothing wrote offset 0 of `data`").count(), 1);
+    assert_eq!(
+        findings(&kernel(""), reads_first, 2, true).matches("nothing wrote offset 0 of `data`").count(),
+        1
+    );
 }

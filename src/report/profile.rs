@@ -1,0 +1,70 @@
+//! A line profile as a table, under its findings.
+
+use std::path::Path;
+
+use crate::outcome::{Counts, LineCounts, Profile};
+use crate::text;
+
+const MAX_ROWS: usize = 24;
+const HEADINGS: [&str; 7] =
+    ["line", "executed", "lanes", "sectors/request", "bank conflicts", "bytes", "flops"];
+
+/// What was counted, as `sampled: 256 of 16384 blocks, scaled to the grid`.
+pub fn coverage(profile: &Profile) -> String {
+    match profile.sampled_blocks < profile.blocks {
+        true => {
+            format!("sampled: {} of {} blocks, scaled to the grid", profile.sampled_blocks, profile.blocks)
+        }
+        false => format!("counted in {}", text::counted(profile.blocks, "block")),
+    }
+}
+
+/// By source line where there is line info, else by PTX line.
+pub fn lines(profile: &Profile) -> Vec<String> {
+    let mut out = vec![coverage(profile)];
+    for finding in &profile.findings {
+        out.push(format!("! {}", finding.message));
+        out.extend(finding.help.iter().map(|help| format!("  {help}")));
+    }
+    let all = if profile.source.is_empty() { &profile.ptx } else { &profile.source };
+    let mut shown: Vec<_> = all.iter().enumerate().collect();
+    shown.sort_by_key(|(_, LineCounts { counts, .. })| {
+        std::cmp::Reverse(counts.executions + counts.global.units + counts.shared.units)
+    });
+    shown.truncate(MAX_ROWS);
+    shown.sort_by_key(|(index, _)| *index);
+    let mut rows = vec![HEADINGS.map(String::from)];
+    rows.extend(shown.iter().map(|(_, line)| row(label(line), &line.counts)));
+    rows.push(row("total".into(), &profile.total));
+    let widths: [usize; 7] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    out.extend(rows.iter().map(|[label, cells @ ..]| {
+        let cells: String =
+            cells.iter().zip(&widths[1..]).map(|(cell, width)| format!("  {cell:>width$}")).collect();
+        format!("{label:<width$}{cells}", width = widths[0]).trim_end().into()
+    }));
+    if all.len() > MAX_ROWS {
+        out.push(format!("these are the busiest {MAX_ROWS} of {} lines; --json has them all", all.len()));
+    }
+    out
+}
+
+fn label(LineCounts { place, instruction, .. }: &LineCounts) -> String {
+    let file = Path::new(&place.file).file_name().unwrap_or_default().display();
+    let instruction = instruction.as_ref().map(|instruction| format!(" {instruction:.24}"));
+    format!("{file}:{}{}", place.line, instruction.unwrap_or_default())
+}
+
+fn row(label: String, counts: &Counts) -> [String; 7] {
+    let bytes = counts.global.bytes + counts.shared.bytes + counts.local_bytes;
+    let only = |count: u64, cell: String| if count > 0 { cell } else { String::new() };
+    [
+        label,
+        counts.executions.to_string(),
+        format!("{:.1}", counts.lanes_per_execution()),
+        only(counts.global.requests, format!("{:.1}", counts.global.units_per_request())),
+        only(counts.shared.requests, counts.bank_conflicts().to_string()),
+        only(bytes, text::bytes(bytes)),
+        only(counts.flops, counts.flops.to_string()),
+    ]
+}
