@@ -53,7 +53,9 @@ pub struct Call {
     pub watch: Vec<String>,
     pub timeout: Option<Duration>,
     /// `KLAB_VARS`.
-    pub vars_json: String,
+    pub vars: serde_json::Map<String, serde_json::Value>,
+    /// The vars that variants or the sweep change, which are meant to leave the data alone.
+    pub tuning: Vec<String>,
     /// In an order in which their initial contents can be made.
     pub allocations: Vec<Allocation>,
     pub buffers: Vec<(BufferId, Buffer)>,

@@ -6,6 +6,8 @@ mod launch;
 mod materials;
 mod memory;
 mod planner;
+#[cfg(test)]
+mod tests;
 mod variant;
 
 pub use analysis::ArgumentReport;

@@ -58,11 +58,16 @@ pub fn remove(text: &str, path: &[impl AsRef<str>]) -> Result<String, Diagnostic
     let (parent, node) =
         own(&document.root, parent_path).zip(own(&document.root, &path)).ok_or_else(|| missing(&path))?;
     let mut wanted = document.root.clone();
-    let siblings = members(parent);
-    let index = siblings.iter().position(|sibling| sibling.lead == node.lead).unwrap_or(0);
+
     let (style, empty) = match &mut slot(&mut wanted, parent_path)?.kind {
-        Kind::List(items, style) => (items.remove(index), (*style, "[]")).1,
-        Kind::Map(entries, style) => (entries.retain(|entry| entry.key.as_str() != *name), (*style, "{}")).1,
+        Kind::List(items, style) => {
+            items.retain(|item| item.span != node.span);
+            (*style, "[]")
+        }
+        Kind::Map(entries, style) => {
+            entries.retain(|entry| entry.key.as_str() != *name);
+            (*style, "{}")
+        }
         _ => return Err(missing(&path)),
     };
     let source = &document.source;
@@ -70,12 +75,15 @@ pub fn remove(text: &str, path: &[impl AsRef<str>]) -> Result<String, Diagnostic
     let starts_line = source.slice(Span { start: first_line.start, end: node.lead }).trim().is_empty();
     let lines = Span { start: first_line.start, end: source.line(source.line_of(node.span.end)).end };
     let cut = |start, end| splice(text, Span { start, end }, "");
-    let edited = match (index.checked_sub(1).map(|before| siblings[before]), siblings.get(index + 1)) {
-        (None, None) if style == Style::Block && !parent_path.is_empty() => replace(&document, parent, empty),
-        _ if style == Style::Block && starts_line => splice(text, lines, ""),
-        (_, Some(next)) => cut(node.lead, next.lead),
-        (Some(before), None) => cut(before.span.end, node.span.end),
-        (None, None) => replace(&document, parent, empty),
+    let (before, after) = (text[..node.lead].trim_end(), text[node.span.end..].trim_start());
+    let edited = match style {
+        _ if parent.span == (Span { start: node.lead, ..node.span }) && !parent_path.is_empty() => {
+            replace(&document, parent, empty)
+        }
+        Style::Block if starts_line => splice(text, lines, ""),
+        Style::Block => cut(node.lead, text.len() - after.len()),
+        _ if after.starts_with(',') => cut(node.lead, text.len() - after[1..].trim_start_matches(' ').len()),
+        _ => cut(before.strip_suffix(',').map_or(node.lead, str::len), node.span.end),
     };
     first_proved(&wanted, vec![edited], str::to_owned)
 }

@@ -8,6 +8,8 @@ pub mod model;
 mod read;
 mod schema;
 mod source;
+#[cfg(test)]
+pub mod tests;
 mod yaml;
 
 pub use document::{Document, Found};

@@ -18,6 +18,18 @@ pub struct Workspace {
     pub sweep: Option<Sweep>,
 }
 
+impl Workspace {
+    /// Those that variants or the sweep change, but for the problem's size.
+    pub fn tuning_vars(&self) -> impl Iterator<Item = &str> {
+        let of_variants = self.variants.iter().flat_map(|(_, layer)| &layer.vars).map(|(name, _)| name);
+        let swept = self.sweep.iter().flat_map(|sweep| {
+            let is_size = |name: &Text| sweep.per.iter().any(|size| size.value == name.value);
+            sweep.over.iter().flat_map(|axis| &axis.vars).filter(move |name| !is_size(name))
+        });
+        of_variants.chain(swept).map(Text::as_str)
+    }
+}
+
 /// `None` is malformed and already reported: what uses it says no more.
 pub type Sound<T> = Option<T>;
 
@@ -38,7 +50,7 @@ pub enum Var {
 #[derive(Clone, Debug, Default)]
 pub struct Launch {
     pub span: Span,
-    /// Some key of it was malformed.
+    /// Some key of it was malformed and dropped, so one that is absent may not be missing.
     pub broken: bool,
     pub name: Option<Text>,
     pub kernel: Option<Kernel>,

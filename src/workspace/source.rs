@@ -101,17 +101,13 @@ impl Problems {
         }
     }
 
-    pub fn is_full(&self) -> bool {
-        self.found.len() > Self::MOST_SHOWN
-    }
-
     pub fn errors(&self) -> usize {
         self.errors
     }
 
     /// In the order of the file.
     pub fn finish(mut self, source: &Source) -> Vec<Diagnostic> {
-        let more = self.is_full();
+        let more = self.found.len() > Self::MOST_SHOWN;
         self.found.sort_by_key(|(span, _)| span.start);
         let placed = self.found.into_iter().map(|(span, diagnostic)| diagnostic.or_at(&source.place(span)));
         placed.chain(more.then(|| Diagnostic::note("further problems are not shown"))).collect()

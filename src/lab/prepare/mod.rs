@@ -5,6 +5,8 @@ mod inputs;
 mod recall;
 mod scripts;
 mod sources;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};

@@ -60,7 +60,19 @@ fn absolute(path: &Path) -> PathBuf {
 impl Job<'_> {
     /// All that the command is given. The files that it reads are in its `Record`.
     pub fn key(&self) -> ContentId {
-        let Call { command, watch, vars_json, allocations, buffers, .. } = self.call;
+        let Call { command, watch, allocations, buffers, .. } = self.call;
+        // Variants and configurations share one run, and so the same data, unless a script mentions what sets them apart.
+        let code = sources::named_by(command, self.folder).code;
+        let mentions = |text: &str, name: &str| {
+            text.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == name)
+        };
+        let is_unused = |name: &String| {
+            self.call.tuning.contains(name)
+                && !code.is_empty()
+                && !mentions(&code, name)
+                && !mentions(command, name)
+        };
+        let vars: Vec<_> = self.call.vars.iter().filter(|(name, _)| !is_unused(name)).collect();
         let inputs = buffers.iter().map(|(_, buffer)| (buffer, &allocations[buffer.slice.allocation]));
         let inputs =
             inputs.filter(|(_, allocation)| inputs::has_values(allocation)).map(|(buffer, allocation)| {
@@ -79,7 +91,7 @@ impl Job<'_> {
             folder,
             command,
             watch,
-            vars_json,
+            vars,
             inputs.collect::<Vec<_>>(),
         ))
     }
@@ -93,7 +105,7 @@ impl Job<'_> {
         command
             .env("KLAB_IN", given.path())
             .env("KLAB_OUT", absolute(out))
-            .env("KLAB_VARS", &self.call.vars_json);
+            .env("KLAB_VARS", serde_json::Value::from(self.call.vars.clone()).to_string());
         // Or what a script printed before it hung would be lost in its buffer.
         command.env("PYTHONUNBUFFERED", "1");
         let limit = self.call.timeout.unwrap_or(DEFAULT_LIMIT);
@@ -129,7 +141,8 @@ impl Scripts {
     ) -> Result<Outputs, Failure> {
         let declared = kernel::matching_files(&job.call.watch, job.folder)?;
         watched.globs.extend(kernel::absolute_globs(&job.call.watch, job.folder));
-        let named = || sources::named_by(&job.call.command, job.folder).into_iter().chain(declared.clone());
+        let named =
+            || sources::named_by(&job.call.command, job.folder).files.into_iter().chain(declared.clone());
         let store = self.store().map_err(cannot_run)?;
         let folder = store.join(job.key().to_string());
 

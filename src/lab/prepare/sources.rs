@@ -8,20 +8,26 @@ const SCRIPT_EXTENSIONS: &[&str] = &["py", "sh", "bash", "jl", "r", "m", "pl", "
 const LARGEST_SCRIPT: u64 = 1 << 20;
 const MOST_FILES: usize = 256;
 
+pub struct Sources {
+    pub files: Vec<PathBuf>,
+    /// The text of those that are scripts.
+    pub code: String,
+}
+
 pub fn is_script(path: &Path) -> bool {
     path.extension()
         .is_some_and(|found| SCRIPT_EXTENSIONS.iter().any(|known| found.eq_ignore_ascii_case(known)))
 }
 
 /// A script that is named but missing is listed too, so that its arrival is noticed.
-pub fn named_by(command: &str, folder: &Path) -> Vec<PathBuf> {
+pub fn named_by(command: &str, folder: &Path) -> Sources {
     let words =
         command.split(|c: char| c.is_whitespace() || "'\";&|<>=()".contains(c)).chain(quoted(command));
     let mut files: Vec<_> =
         words.map(|word| joined(folder, word)).filter(|path| path.is_file() || is_script(path)).collect();
     let modules = command.split(" -m ").skip(1).filter_map(|rest| rest.split_whitespace().next());
     files.extend(modules.map(|module| python_module(folder, module)).filter(|path| path.is_file()));
-    let mut next = 0;
+    let (mut next, mut code) = (0, String::new());
     while let Some(script) = files.get(next).filter(|_| files.len() < MOST_FILES) {
         next += 1;
         if !is_script(script) || script.metadata().is_ok_and(|file| file.len() > LARGEST_SCRIPT) {
@@ -36,8 +42,9 @@ pub fn named_by(command: &str, folder: &Path) -> Vec<PathBuf> {
                 files.push(file);
             }
         }
+        code += &text;
     }
-    files
+    Sources { files, code }
 }
 
 fn quoted(text: &str) -> impl Iterator<Item = &str> {

@@ -12,6 +12,8 @@ use crate::workspace::{Located, Span, Text};
 
 #[derive(Clone)]
 pub enum Piece {
+    /// Its problem is reported; it holds its place, so that the other arguments are still checked.
+    Faulty,
     Null,
     Address(BufferId),
     Scalar(DType, u64),
@@ -57,15 +59,12 @@ struct Progress {
 
 impl Planner<'_, '_> {
     pub fn arguments(&mut self, launch: &Launch, kernel: Option<Kernel>) -> Option<Vec<Given>> {
-        let mut progress = Progress::default();
+        let (mut progress, dedup) = (Progress::default(), launch.dedup == Some(true));
         let mut slices: Vec<Option<Slice>> = Vec::new();
         self.each(launch.args.iter().flat_map(|args| &args.value), |planner, arg| {
-            let evaluated = planner.argument(arg, kernel, &mut progress);
-            let (mut pieces, text) = evaluated.or_else(|| {
-                slices.push(None);
-                progress.parameters += 1;
-                None
-            })?;
+            let fills_one = !matches!(arg.value, Arg::NumbaArray(_) | Arg::TritonDescriptor(_)) && !dedup;
+            let faulty = || fills_one.then(|| (vec![Piece::Faulty], String::new()));
+            let (mut pieces, text) = planner.argument(arg, kernel, &mut progress).or_else(faulty)?;
             let value = match (&arg.value, &pieces[..]) {
                 (Arg::Bare(_), [Piece::Address(id)]) => ArgValue::Buffer(*id),
                 _ => ArgValue::Other { text, buffers: pieces.iter().flat_map(Piece::buffers).collect() },
@@ -75,9 +74,7 @@ impl Planner<'_, '_> {
             } else {
                 None
             };
-            let repeats = slices
-                .iter()
-                .position(|earlier| launch.dedup == Some(true) && slice.is_some() && *earlier == slice);
+            let repeats = slices.iter().position(|earlier| dedup && slice.is_some() && *earlier == slice);
             slices.push(slice);
             if repeats.is_some() {
                 pieces.clear();

@@ -100,7 +100,8 @@ impl Planner<'_, '_> {
             command: command.clone(),
             watch,
             timeout: sharers.iter().filter_map(|script| script.timeout).max(),
-            vars_json: self.vars_json(),
+            vars: self.vars_as_json(),
+            tuning: self.workspace.tuning_vars().map(String::from).collect(),
             allocations: self.allocations.clone(),
             buffers: self.buffer_states.iter().enumerate().filter_map(finished).collect(),
         });
@@ -108,17 +109,17 @@ impl Planner<'_, '_> {
         Some(call)
     }
 
-    fn vars_json(&self) -> String {
+    fn vars_as_json(&self) -> serde_json::Map<String, serde_json::Value> {
         let json = |value: &Value| match value {
             Value::Number(Number::Int(whole)) => serde_json::to_value(whole).unwrap_or_default(),
             Value::Number(Number::Float(float)) if float.is_finite() => (*float).into(),
             other => other.to_string().into(),
         };
         let known = self.vars.iter().filter_map(|(name, _)| match self.var_named(name.as_str())? {
-            VarValue::Now(value) => Some((name.as_str(), json(value))),
+            VarValue::Now(value) => Some((name.as_str().to_owned(), json(value))),
             VarValue::Late(_) => None,
         });
-        known.collect::<serde_json::Value>().to_string()
+        known.collect()
     }
 }
 

@@ -6,8 +6,8 @@ use crate::diagnostic::Diagnostic;
 use crate::gpu::{Dim3, Geometry};
 use crate::kernel::{Artifact, Entry};
 use crate::plan::{LateGrid, fit};
+use crate::workspace::Text;
 use crate::workspace::model::{Axes, Extent, Launch};
-use crate::workspace::{Span, Text};
 
 pub type Kernel<'k> = (&'k Artifact, &'k Entry);
 
@@ -32,11 +32,8 @@ impl Planner<'_, '_> {
             Some(planner.whole(&percent, "the `carveout` percentage", 0..=100)? as u8)
         });
         let Some(extent) = &launch.extent else {
-            let error = Diagnostic::error("this launch has no `grid`");
-            return self.refuse(
-                launch.span,
-                error.help("give the blocks, as `grid: cdiv(n, 256)`, or the total, as `threads: n`"),
-            );
+            let help = "give the blocks, as `grid: cdiv(n, 256)`, or the total, as `threads: n`";
+            return self.missing(launch, "this launch has no `grid`", help);
         };
         let grid = self.grid(extent);
         let mut geometry = Geometry::new(Dim3::ONE, block.unwrap_or(Dim3::ONE));
@@ -132,9 +129,9 @@ impl Planner<'_, '_> {
         });
         let Some(axes) = &launch.block else {
             kernel?;
-            let error = Diagnostic::error("this launch has no `block`, and its kernel requires none");
+            let help = "give the threads in a block, as `block: 256`";
             return required.or_else(|| {
-                self.refuse(launch.span, error.help("give the threads in a block, as `block: 256`"))
+                self.missing(launch, "this launch has no `block`, and its kernel requires none", help)
             });
         };
         let (block, limits) = (self.dim3(axes, "block")?, &self.gpu.limits);
@@ -215,7 +212,7 @@ impl Planner<'_, '_> {
 
     fn dynamic_shared(&mut self, launch: &Launch, kernel: Option<Kernel>) -> Option<u32> {
         let needed = kernel.and_then(|(artifact, _)| artifact.hints.as_ref()).map_or(0, |hints| hints.shared);
-        let span: Span = launch.shared.as_ref().map_or(launch.span, |text| text.span);
+        let span = launch.shared.as_ref().map_or(launch.span, |text| text.span);
         let given = self.optional(launch.shared.as_ref(), |planner, text| {
             planner.whole(text, "`shared`", 0..=u64::MAX)
         })?;

@@ -65,9 +65,6 @@ impl Planner<'_, '_> {
     }
 
     fn kernel_request(&mut self, launch: &Launch) -> Option<KernelRequest> {
-        if launch.broken {
-            return None;
-        }
         let defines = self.each(&launch.defines, |planner, (name, value)| {
             let value = match value {
                 Var::Number(text) => planner.define(text)?,
@@ -134,9 +131,7 @@ impl Planner<'_, '_> {
                 })
             }
             (None, None) => {
-                let error = Diagnostic::error("this launch has no `kernel`")
-                    .help("name a file, as `kernel: saxpy.ptx`");
-                self.refuse(launch.span, error)
+                self.missing(launch, "this launch has no `kernel`", "name a file, as `kernel: saxpy.ptx`")
             }
         }
     }

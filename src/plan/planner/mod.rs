@@ -112,10 +112,14 @@ fn plan_variants(
         }
         found.push(planner.problems);
     }
-    for (own, (name, _)) in found.iter().zip(&layers) {
-        for problem in own.iter().take(if problems.is_full() { 0 } else { usize::MAX }) {
-            let (span, mut diagnostic) = problem.clone();
-            if let Some(name) = name.filter(|_| !found.iter().all(|other| other.contains(problem))) {
+    // A problem that every variant has is the workspace's.
+    let mut common = found[0].clone();
+    common.retain(|problem| found.iter().all(|own| own.contains(problem)));
+    for (own, (name, _)) in found.into_iter().zip(&layers) {
+        for problem in own {
+            let name = name.filter(|_| !common.contains(&problem));
+            let (span, mut diagnostic) = problem;
+            if let Some(name) = name {
                 diagnostic.message = format!("in the variant `{}`: {}", name.value, diagnostic.message);
             }
             problems.add(span, diagnostic);

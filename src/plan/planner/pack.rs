@@ -56,6 +56,9 @@ impl Planner<'_, '_> {
         blocks: u64,
     ) -> Option<Packed> {
         let span = launch.args.as_ref().map_or(launch.span, |args| args.span);
+        if launch.broken && launch.args.is_none() {
+            return None;
+        }
         self.supply_scratch(artifact, entry, &mut given, blocks, span);
         self.check_count_of_args(artifact, entry, &given, span)?;
         let size = entry
@@ -154,7 +157,7 @@ impl Planner<'_, '_> {
             counted(visible.len() as u64, "parameter")
         );
         let mut help =
-            format!("its signature is ({})", visible.iter().map(describe).collect::<Vec<_>>().join(", "));
+            format!("its signature is ({})", visible.iter().map(brief).collect::<Vec<_>>().join(", "));
         let missing = entry.params.get(count..).unwrap_or_default();
         if hidden > 0 {
             help += "; Triton drops constexpr arguments and those that were 1, and klab adds its scratch pointers";
@@ -226,6 +229,7 @@ impl Planner<'_, '_> {
 
     fn lay_out(&mut self, piece: &Piece, param: &Param, span: Span) -> Option<Laid> {
         Some(match piece {
+            Piece::Faulty => return None,
             Piece::Null => Laid::plain(&[0; 8], 8),
             Piece::Address(id) => Laid::patched(PatchValue::Address(*id), 8, 8),
             Piece::Scalar(dtype, bits) => {
@@ -296,6 +300,16 @@ fn describe(param: &Param) -> String {
         ParamType::Pointer { .. } => "a pointer".into(),
         ParamType::Bits => format!("{} of no declared type", counted(param.size, "byte")),
         ParamType::Bytes => format!("{} by value", counted(param.size, "byte")),
+    }
+}
+
+fn brief(param: &Param) -> String {
+    match param.ty {
+        ParamType::Float(dtype) => dtype.to_string(),
+        ParamType::Integer if param.size == 8 => "pointer or i64".into(),
+        ParamType::Integer => format!("i{}", 8 * param.size),
+        ParamType::Pointer { .. } => "pointer".into(),
+        ParamType::Bits | ParamType::Bytes => counted(param.size, "byte"),
     }
 }
 

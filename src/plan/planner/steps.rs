@@ -32,14 +32,12 @@ impl Planner<'_, '_> {
     }
 
     fn plan_step(&mut self, index: usize, launch: &Launch, streams: &mut Vec<String>) -> Option<Step> {
-        if launch.broken {
-            return None;
-        }
         let artifact = self.artifact(index);
         let entry = artifact.as_ref().and_then(|artifact| {
             let name = self.optional(launch.entry.as_ref(), Self::fill)?;
             let span = launch.entry.as_ref().map_or(kernel_span(launch), |entry| entry.span);
-            self.accept(span, artifact.entry(name.as_deref()))
+            let entry = artifact.entry(name.as_deref());
+            if launch.broken && name.is_none() { entry.ok() } else { self.accept(span, entry) }
         });
         // Without the kernel, as much is checked as does not need it.
         let kernel = artifact.as_deref().zip(entry);
@@ -96,6 +94,10 @@ impl Planner<'_, '_> {
             grid_place,
             block_place,
         })
+    }
+
+    pub fn missing<T>(&mut self, launch: &Launch, message: &str, help: &str) -> Option<T> {
+        if launch.broken { None } else { self.refuse(launch.span, Diagnostic::error(message).help(help)) }
     }
 
     fn image(&mut self, artifact: &Artifact) -> Image {

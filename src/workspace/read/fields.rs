@@ -147,7 +147,7 @@ impl Reader<'_> {
         self.optional(fields, name, Self::text)
     }
 
-    fn within_limit(&mut self, node: &Node, count: usize) -> Option<()> {
+    pub fn within_limit(&mut self, node: &Node, count: usize) -> Option<()> {
         if count <= MOST_MEMBERS {
             return Some(());
         }

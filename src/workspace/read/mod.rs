@@ -81,9 +81,9 @@ impl Reader<'_> {
         let mut launch = self.launch(fields);
         launch.broken |= broken;
         let steps = self.optional(fields, "steps", |reader, node| match &node.kind {
-            Kind::List(items, _) if !items.is_empty() => {
-                Some(items.iter().map(|item| reader.step(item)).collect())
-            }
+            Kind::List(items, _) if !items.is_empty() => reader
+                .within_limit(node, items.len())
+                .map(|()| items.iter().map(|item| reader.step(item)).collect()),
             _ => reader.expected(node, "a list of at least one launch"),
         });
         launch.broken |= steps.is_none() && fields.get("steps").is_some();

@@ -255,6 +255,11 @@ impl<'de> de::Visitor<'de> for Next<'_, '_> {
                 Kind::Null => "null".into(),
                 _ => return Err(tree.refuse(Diagnostic::error("a key must be a name, not a list or a map"))),
             };
+            if name.starts_with(syntax::is_special_space) {
+                tree.cursor.at = key.span.start;
+                let (cause, remedy) = syntax::SPECIAL_SPACE;
+                return Err(tree.refuse(Diagnostic::error(cause).help(remedy)));
+            }
             let value = map.next_value_seed(Next { tree, role: Role::Value })?;
             let value = Node { lead: key.lead, ..value };
             entries.push(Entry { key: Text { value: name, span: key.span }, value, merged: false });

@@ -47,6 +47,13 @@ pub fn explain(source: &Source, at: usize, complaint: &str) -> (Span, Diagnostic
     (span, Diagnostic::error(format!("this is not valid YAML: {what}")).help(remedy))
 }
 
+pub const SPECIAL_SPACE: (&str, &str) = ("this line holds a non-breaking or other special space", "retype its spaces");
+
+/// What pasting from a web page or a document leaves behind.
+pub fn is_special_space(c: char) -> bool {
+    (c.is_whitespace() && !c.is_ascii()) || matches!(c, '\u{200b}' | '\u{feff}')
+}
+
 fn is_forbidden(c: char) -> bool {
     c.is_control() && !matches!(c, '\t' | '\n' | '\r' | '\u{85}')
 }
@@ -70,9 +77,7 @@ fn cause(line: &str, in_flow: bool, noticed_here: bool) -> Option<(&'static str,
         _ if indent.contains('\t') && noticed_here => {
             ("this line is indented with a tab", "indent YAML with spaces")
         }
-        _ if code.contains(|c: char| c.is_whitespace() && !c.is_ascii()) => {
-            ("this line holds a non-breaking or other special space", "retype its spaces")
-        }
+        _ if code.contains(is_special_space) => SPECIAL_SPACE,
         _ if in_flow && unquoted.contains("${") => (
             "inside `[...]` and `{...}` YAML cannot read `${...}`",
             "quote the value, as in {type: \"${T}\"}",
