@@ -243,7 +243,7 @@ proptest! {
         let plain = serde_yaml::from_str::<serde_yaml::Value>(text.trim_start_matches('\u{feff}'));
         let (Ok(document), Ok(plain)) = (Document::parse("w.yaml", &text), plain) else { return Ok(()) };
         for path in paths_in(&text) {
-            
+
             let rejoined = document.get(&path[..path.len() - 1]).is_some_and(|parent| parent.text.contains('(') && parent.text.starts_with('['));
             let wanted = path.iter().try_fold(&plain, |value, name| match value {
                 serde_yaml::Value::Sequence(items) => items.get(name.parse::<usize>().ok()?),

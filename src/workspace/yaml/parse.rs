@@ -223,7 +223,7 @@ impl<'de> de::Visitor<'de> for Next<'_, '_> {
 
     fn visit_enum<A: de::EnumAccess<'de>>(self, _: A) -> Result<Kind, A::Error> {
         let error = Diagnostic::error("YAML reads a value that starts with `!` as a tag");
-        Err(self.tree.refuse(error.help("put the value in quotes; to negate, write `not`")))
+        Err(self.tree.refuse(error.help(syntax::TAG_REMEDY)))
     }
 
     fn visit_seq<A: de::SeqAccess<'de>>(self, mut list: A) -> Result<Kind, A::Error> {

@@ -38,6 +38,7 @@ pub fn explain(source: &Source, at: usize, complaint: &str) -> (Span, Diagnostic
         _ if what.contains("unknown anchor") => {
             "`*name` needs an `&name` above it; quote a value that starts with `*`"
         }
+        _ if complaint.contains("scanning a tag") => TAG_REMEDY,
         _ if what.contains("':'") => "write `key: value`",
         _ => {
             "indent the keys of one map alike, and quote a value that holds `: ` or starts with a sign such as `*`"
@@ -47,7 +48,9 @@ pub fn explain(source: &Source, at: usize, complaint: &str) -> (Span, Diagnostic
     (span, Diagnostic::error(format!("this is not valid YAML: {what}")).help(remedy))
 }
 
-pub const SPECIAL_SPACE: (&str, &str) = ("this line holds a non-breaking or other special space", "retype its spaces");
+pub const TAG_REMEDY: &str = "put a value that starts with `!` in quotes; to negate, write `not`";
+pub const SPECIAL_SPACE: (&str, &str) =
+    ("this line holds a non-breaking or other special space", "retype its spaces");
 
 /// What pasting from a web page or a document leaves behind.
 pub fn is_special_space(c: char) -> bool {
