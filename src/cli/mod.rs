@@ -61,8 +61,8 @@ pub fn main() -> ExitCode {
 
 fn dispatch(command: Option<Command>, file: Option<PathBuf>, shared: &Shared) -> Result<Status, Failure> {
     let Some(command) = command else {
-        let _ = (file, shared);
-        return Ok(Status::Unavailable);
+        let color = shared.color_on(&std::io::stdout());
+        return crate::tui::run(file, shared.lab_options(), color).map(|()| Status::Passed);
     };
     match command {
         Command::Run(args) => run::run(args, shared),

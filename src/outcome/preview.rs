@@ -26,6 +26,8 @@ pub struct Target {
 pub enum Layer {
     Result,
     Initial,
+    /// The initial contents before the buffer's `transform`, in the shape that they had then.
+    Untransformed,
     AfterStep(usize),
     Expected,
     /// The baseline's result.

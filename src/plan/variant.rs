@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Allocation, Buffer, BufferId, Step};
+use super::{Allocation, Buffer, BufferId, Init, Step};
 use crate::blob::ContentId;
 use crate::diagnostic::Place;
 use crate::expr::Formula;
+use crate::tensor::Rearrangement;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
@@ -31,6 +32,16 @@ pub struct Variant {
     pub work: Work,
     /// For one launch; `None` leaves it to the device.
     pub timeout: Option<Duration>,
+}
+
+impl Variant {
+    /// A buffer's shape before its `transform`, and the steps of that.
+    pub fn transform_of(&self, buffer: BufferId) -> Option<(&[u64], &[Rearrangement])> {
+        match &self.allocations.iter().find(|allocation| allocation.owner == buffer)?.init {
+            Init::Transformed { shape, steps, .. } => Some((shape, steps)),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

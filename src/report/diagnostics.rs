@@ -47,7 +47,7 @@ fn with_source<'a>(group: Group<'a>, place: &'a Place) -> Group<'a> {
     group.element(snippet.annotation(AnnotationKind::Primary.span(span)))
 }
 
-fn source_line(place: &Place) -> Option<String> {
+pub fn source_line(place: &Place) -> Option<String> {
     let index = place.line.checked_sub(1)?;
     std::fs::metadata(&place.file).ok().filter(|file| file.is_file())?;
     let line = BufReader::new(File::open(&place.file).ok()?).split(b'\n').nth(index as usize)?.ok()?;

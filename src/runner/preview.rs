@@ -178,6 +178,14 @@ fn layer(
     let missing = |what: &str| Diagnostic::error(format!("`{}` has no {what}", buffer.name));
     let contents: Contents = match layer {
         Layer::Initial => checked.build.residents[buffer.slice.allocation].initial_contents(),
+        Layer::Untransformed => {
+            let (_, steps) = checked.build.variant.transform_of(id).ok_or_else(|| missing("`transform`"))?;
+            let after =
+                on.packed(buffer, checked.build.residents[buffer.slice.allocation].initial_contents())?;
+            let before =
+                steps.iter().rev().fold(after, |bytes, step| step.undo(&bytes, buffer.element.size()));
+            return on.uploaded(buffer.dtype(), &before);
+        }
         Layer::AfterStep(step) if step + 1 < checked.build.steps.len() => {
             let overlapping =
                 || missing("snapshot after that step").help("steps on different streams have no order");

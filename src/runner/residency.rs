@@ -11,7 +11,7 @@ use crate::device::{Command, Contents, Device, ModuleId, Result, Values, pattern
 use crate::expr::{Inputs, Read};
 use crate::plan::{Allocation, Buffer, Element, Image, Init, Variant};
 use crate::reference::{self, Sources, Survey};
-use crate::tensor::Layout;
+use crate::tensor::{DType, Layout};
 
 pub const GUARD_PATTERN: u64 = 0xfff6_c3a9_fff6_5d1b;
 
@@ -187,7 +187,12 @@ impl Residency {
             });
         }
         let gathered = self.packed(buffer, contents)?;
-        let copy = self.memory.upload(&mut *self.device, &gathered)?;
+        self.uploaded(dtype, &gathered)
+    }
+
+    pub fn uploaded(&mut self, dtype: DType, bytes: &[u8]) -> Result<Dense> {
+        let (copy, count) =
+            (self.memory.upload(&mut *self.device, bytes)?, bytes.len() as u64 / dtype.size());
         Ok(Dense { values: Values { dtype, address: copy.address, count }, copy: Some(copy) })
     }
 

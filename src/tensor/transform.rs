@@ -26,6 +26,13 @@ impl Rearrangement {
     pub fn apply(&self, bytes: &[u8], element_size: u64) -> Vec<u8> {
         Layout::new(&self.split, None, element_size).transposed(&self.permutation).gather(bytes)
     }
+
+    pub fn undo(&self, bytes: &[u8], element_size: u64) -> Vec<u8> {
+        let turned: Vec<u64> = self.permutation.iter().map(|&axis| self.split[axis]).collect();
+        let mut back: Vec<usize> = (0..turned.len()).collect();
+        back.sort_by_key(|&position| self.permutation[position]);
+        Layout::new(&turned, None, element_size).transposed(&back).gather(bytes)
+    }
 }
 
 impl Transform {

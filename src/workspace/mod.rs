@@ -3,7 +3,7 @@
 mod document;
 pub mod edit;
 mod file;
-mod keys;
+pub mod keys;
 pub mod model;
 mod read;
 mod schema;

@@ -4,3 +4,4 @@ mod check;
 mod common;
 mod conv;
 mod workloads;
+mod ui;

@@ -1,0 +1,71 @@
+//! Choosing the variant and step on show, the device and the kernel entry.
+
+use super::app::App;
+use super::file;
+use super::keys::cycled;
+use super::views::menu::{Item, Menu};
+use super::views::prompt::Prompt;
+use super::widgets::TextBox;
+use crate::lab::Command;
+use crate::outcome::DeviceKind;
+use crate::text::counted;
+use crate::workspace::edit;
+
+pub fn turn_variant(app: &mut App, forward: bool) {
+    match app.results.planned().map_or(0, |chosen| chosen.prepared.plan.variants.len()) {
+        0 | 1 => app.say("this workspace has no variants"),
+        count => app.results.variant = cycled(&Vec::from_iter(0..count), app.results.variant, forward),
+    }
+}
+
+pub fn turn_step(app: &mut App, forward: bool) {
+    match app.results.planned().map_or((0, 0), |chosen| (chosen.variant.steps.len(), chosen.step_index)) {
+        (0 | 1, _) => app.say("this workspace has one step"),
+        (count, step) => app.results.step = cycled(&Vec::from_iter(0..count), step, forward),
+    }
+}
+
+pub fn device(app: &mut App) {
+    let devices = [
+        (DeviceKind::Cuda, "the first NVIDIA GPU"),
+        (DeviceKind::Cpu, "executes PTX and checks it; no timing"),
+        (DeviceKind::Hip, "the first AMD GPU"),
+    ];
+    let current =
+        app.results.device.as_ref().and_then(|now| devices.iter().position(|(kind, _)| *kind == now.kind));
+    let item = |(kind, about): (DeviceKind, &str)| {
+        Item::new(kind.name(), about, move |app| app.send(Command::Device(kind.name().into())))
+    };
+    let mut items = Vec::from(devices.map(item));
+    items.push(Item::new("other…", "a GPU by its number", |app| {
+        app.open(Prompt::new(
+            "Device",
+            "As --device takes it: cuda:1",
+            TextBox::new("cuda:"),
+            |app, name| {
+                app.send(Command::Device(name.into()));
+                Ok(())
+            },
+        ));
+    }));
+    app.open(Menu::new("Device", items).starting_at(current.unwrap_or(0)));
+}
+
+pub fn entry(app: &mut App) {
+    let found = app.results.planned().and_then(|chosen| Some((chosen, chosen.step()?, chosen.artifact()?)));
+    let Some((chosen, step, artifact)) = found else { return app.complain("no kernel has been built yet") };
+    let document = app.file.as_ref().and_then(|file| file.document());
+    let Some(document) = document else { return app.complain(file::NOT_YAML) };
+    let path = document.launch_path(chosen.variant.name.as_deref(), chosen.step_index, "entry");
+    let items = artifact.entries.iter().map(|entry| {
+        let overloaded = artifact.entries.iter().filter(|other| other.display == entry.display).count() > 1;
+        let (path, name) = (path.clone(), if overloaded { &entry.name } else { &entry.display }.clone());
+        Item::new(name.clone(), counted(entry.params.len() as u64, "parameter"), move |app| {
+            let outcome = file::change(app, |text| edit::set(text, &path, &name));
+            app.tell(outcome.map(|()| format!("entry: {name}")));
+        })
+    });
+    let current = artifact.entries.iter().position(|entry| entry.name == step.entry.name);
+    let menu = Menu::new("Kernel entry", items.collect());
+    app.open(menu.starting_at(current.unwrap_or(0)));
+}

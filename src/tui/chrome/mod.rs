@@ -1,0 +1,7 @@
+//! What surrounds the panes: the title, the verdict, the problem, the tabs on each frame and the footer.
+
+pub mod footer;
+pub mod problem;
+pub mod tabs;
+pub mod title;
+pub mod verdict;

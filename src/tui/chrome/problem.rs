@@ -1,0 +1,48 @@
+//! The band under the verdict that shows the gravest error, with its line of source and its remedy.
+
+use ratatui::style::Stylize;
+use ratatui::text::{Line, Span};
+
+use crate::diagnostic::Diagnostic;
+use crate::report::diagnostics::source_line;
+use crate::tui::results::Results;
+use crate::tui::{theme, widgets};
+
+pub struct Problem {
+    pub diagnostic: Diagnostic,
+    /// Its place, and the line of source there.
+    source: Option<(String, String)>,
+    others: usize,
+}
+
+impl Problem {
+    pub fn of(results: &Results) -> Option<Self> {
+        let mut errors = results.diagnostics().into_iter().filter(|diagnostic| diagnostic.is_error());
+        let diagnostic = errors.next()?.clone();
+        let source =
+            diagnostic.place.as_ref().map(|at| (results.short(at), source_line(at).unwrap_or_default()));
+        Some(Self { source, diagnostic, others: errors.count() })
+    }
+
+    pub fn lines(&self, width: u16) -> Vec<Line<'static>> {
+        let columns = usize::from(width).saturating_sub(4);
+        let brief = |text: &str| {
+            let mut lines = widgets::wrapped(text, columns);
+            if lines.len() > 2 {
+                lines.truncate(2);
+                lines[1] = widgets::clipped(&format!("{} …", lines[1]), columns);
+            }
+            lines.into_iter()
+        };
+        let mut lines: Vec<Vec<Span>> =
+            brief(&self.diagnostic.message).map(|line| vec![line.bold()]).collect();
+        if let Some((place, source)) = &self.source {
+            let source = source.split_whitespace().collect::<Vec<_>>().join(" ");
+            lines.push(vec![place.clone().fg(theme::ACCENT), format!("  {source}").into()]);
+        }
+        let more = (self.others > 0).then(|| format!("({} more in the Log)", self.others));
+        let last: Vec<String> = self.diagnostic.help.iter().cloned().chain(more).collect();
+        lines.extend(brief(&last.join("  ")).map(|line| vec![line.fg(theme::VALUE)]));
+        lines.into_iter().map(|spans| std::iter::once(" ▌ ".fg(theme::BAD)).chain(spans).collect()).collect()
+    }
+}

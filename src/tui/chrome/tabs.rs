@@ -1,0 +1,102 @@
+//! The tabs on a frame: its panes along the top, and the shown pane's views along the bottom.
+
+use std::ops::Range;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Margin, Rect};
+use ratatui::style::{Color, Style, Stylize};
+
+use crate::tui::app::App;
+use crate::tui::layout::Slot;
+use crate::tui::panes::Pane;
+use crate::tui::theme;
+use crate::tui::widgets::{self, put};
+
+pub struct Tab {
+    pub area: Rect,
+    pub index: usize,
+    text: String,
+    active: bool,
+}
+
+pub fn draw(app: &App, buffer: &mut Buffer, slot: &Slot) {
+    let parts = slot.shown.parts();
+    let focused = app.focus() == slot.shown;
+    let active =
+        if focused { Style::new().fg(theme::ACCENT).bold() } else { Style::new().fg(Color::Reset).bold() };
+    let panes = of_panes(slot);
+    let used = panes.last().map_or(0, |tab| tab.area.right() - slot.area.x - 1);
+    for (tab, among_others) in panes
+        .into_iter()
+        .map(|tab| (tab, slot.tabs.len() > 1))
+        .chain(of_modes(app, slot).into_iter().map(|tab| (tab, true)))
+    {
+        put(buffer, tab.area, tab.text.as_str());
+        buffer.set_style(tab.area, if tab.active { active } else { Style::new().fg(theme::MUTED) });
+        if tab.active && among_others {
+            buffer.set_style(tab.area.inner(Margin::new(1, 0)), Style::new().underlined());
+        }
+    }
+
+    let rest = widgets::indented(edge(slot, 0), used.into());
+    if parts.shows_results && app.results.stale().is_some() {
+        return widgets::put_right(buffer, rest, " stale ".fg(theme::WARNING));
+    }
+    // A caption is shortened by whole parts.
+    let caption = (parts.caption)(app);
+    let ends = std::iter::once(caption.len()).chain(caption.rmatch_indices(" · ").map(|(at, _)| at));
+    let mut shorter = ends.filter(|end| *end > 0).map(|end| format!(" {} ", &caption[..end]));
+    if let Some(caption) = shorter.find(|caption| widgets::width(caption) <= rest.width.into()) {
+        widgets::put_right(buffer, rest, caption.fg(theme::MUTED));
+    }
+}
+
+/// If their names do not fit, the hidden panes go by their numbers.
+pub fn of_panes(slot: &Slot) -> Vec<Tab> {
+    let active = slot.tabs.iter().position(|pane| *pane == slot.shown).unwrap_or(0);
+    let labels = |named: bool| {
+        let label = |pane: &Pane| match named || *pane == slot.shown {
+            true => format!("{} {}", pane.number(), pane.parts().name),
+            false => pane.number().to_string(),
+        };
+        slot.tabs.iter().map(label).enumerate().collect()
+    };
+    along(edge(slot, 0), [labels(true), labels(false)], active)
+}
+
+/// As many around the active one as fit, with an arrow to the next on each side.
+pub fn of_modes(app: &App, slot: &Slot) -> Vec<Tab> {
+    let (modes, active) = (slot.shown.parts().modes)(app);
+    if modes.len() < 2 {
+        return Vec::new();
+    }
+    let labels = |shown: Range<usize>| {
+        let before = shown.start.checked_sub(1).map(|index| (index, "‹".into()));
+        let after = (shown.end < modes.len()).then(|| (shown.end, "›".into()));
+        before.into_iter().chain(shown.map(|index| (index, modes[index].clone()))).chain(after).collect()
+    };
+    let choices = (1..=modes.len()).rev().map(|count| {
+        let first = active.saturating_sub((count - 1) / 2).min(modes.len() - count);
+        labels(first..first + count)
+    });
+    along(edge(slot, usize::from(slot.area.height).saturating_sub(1)), choices, active)
+}
+
+fn edge(slot: &Slot, row: usize) -> Rect {
+    widgets::row(slot.area, row).inner(Margin::new(1, 0))
+}
+
+/// Places the first choice of labels that fits, or else the last.
+fn along(mut edge: Rect, choices: impl IntoIterator<Item = Vec<(usize, String)>>, active: usize) -> Vec<Tab> {
+    let room = usize::from(edge.width);
+    let fits =
+        |labels: &[(usize, String)]| labels.iter().map(|it| widgets::width(&it.1) + 2).sum::<usize>() <= room;
+    let labels = choices.into_iter().reduce(|best, next| if fits(&best) { best } else { next });
+    let tab = |(index, label)| {
+        let text = format!(" {label} ");
+        let area = Rect { width: (widgets::width(&text) as u16).min(edge.width), ..edge };
+        edge = widgets::indented(edge, area.width.into());
+        Tab { area, index, text, active: index == active }
+    };
+    labels.into_iter().flatten().map(tab).collect()
+}

@@ -1,0 +1,92 @@
+//! The histogram of a buffer's values, and the line plot of one row.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Position, Rect};
+use ratatui::style::Stylize;
+
+use super::table::brief;
+use super::window::Window;
+use crate::outcome::{Cell, Histogram};
+use crate::tensor::Number;
+use crate::tui::theme;
+use crate::tui::widgets::{self, charts, put, split_bottom};
+
+/// The columns left of a line plot, for its scale.
+const SCALE: usize = 8;
+
+fn plot_area(canvas: Rect) -> Rect {
+    widgets::indented(split_bottom(canvas, 1).0, SCALE)
+}
+
+/// A braille cell is two points wide.
+pub fn points(canvas: Rect) -> u32 {
+    2 * u32::from(plot_area(canvas).width)
+}
+
+pub fn point_at(canvas: Rect, count: usize, position: Position) -> usize {
+    let plot = plot_area(canvas);
+    usize::from(position.x.saturating_sub(plot.x)) * count / usize::from(plot.width.max(1))
+}
+
+pub fn histogram(buffer: &mut Buffer, canvas: Rect, histogram: &Histogram) {
+    let Histogram { low, high, counts, sampled } = histogram;
+    let most = counts.iter().copied().max().unwrap_or(0);
+    if most == 0 {
+        return widgets::put_note(buffer, canvas, "No value is finite.");
+    }
+    let (heading, rest) = widgets::split_top(canvas, 1);
+    let (plot, axis) = split_bottom(rest, 1);
+    let note = format!(
+        "the tallest bin holds {}{}",
+        widgets::grouped(most),
+        if *sampled { " of a sample" } else { "" }
+    );
+    widgets::put_right(buffer, heading, note.fg(theme::MUTED));
+    counts
+        .iter()
+        .enumerate()
+        .for_each(|(x, count)| charts::column(buffer, plot, x, *count as f64 / most as f64, theme::ACCENT));
+    charts::axis(buffer, axis, |at| brief(Number::Float(low * (1.0 - at) + high * at), 6));
+}
+
+/// The values in blue, over what they are compared with in grey.
+pub fn line(buffer: &mut Buffer, canvas: Rect, window: &Window, cells: &[Cell], cursor: Option<usize>) {
+    let own: Vec<f64> =
+        cells.iter().map(|cell| if cell.unwritten { f64::NAN } else { cell.value.as_f64() }).collect();
+    let other: Vec<f64> = cells.iter().map(|cell| cell.against.map_or(f64::NAN, Number::as_f64)).collect();
+    let Some((low, high)) = charts::extent(own.iter().chain(&other).copied()) else {
+        return widgets::put_note(buffer, canvas, "No value here is finite.");
+    };
+    let last = cells.len().saturating_sub(1) as f64;
+    let place = |(x, value): (usize, &f64)| {
+        (
+            charts::fraction(x as f64, 0.0, last),
+            if value.is_finite() { charts::fraction(*value, low, high) } else { f64::NAN },
+        )
+    };
+    let [own, other] = [own, other].map(|values| values.iter().enumerate().map(place).collect::<Vec<_>>());
+    let plot = plot_area(canvas);
+    charts::curves(buffer, plot, &[(&other, theme::MUTED), (&own, theme::ACCENT)]);
+    let mark = |buffer: &mut Buffer, (x, y): (f64, f64), sign| {
+        put(buffer, charts::cell_of(plot, (x, if y.is_nan() { 0.0 } else { y })), sign)
+    };
+    cells
+        .iter()
+        .zip(&own)
+        .filter(|(cell, _)| cell.mismatch)
+        .for_each(|(_, point)| mark(buffer, *point, "✗".fg(theme::BAD)));
+    cursor.and_then(|cell| own.get(cell)).into_iter().for_each(|point| mark(buffer, *point, "●".bold()));
+
+    let (scale, axis) = split_bottom(canvas, 1);
+    for (area, value) in [(scale, high), (split_bottom(scale, 1).1, low)] {
+        put(
+            buffer,
+            area,
+            format!("{:>1$}", brief(Number::Float(value), SCALE - 1), SCALE - 1).fg(theme::MUTED),
+        );
+    }
+    let columns = window.columns;
+    charts::axis(buffer, widgets::indented(axis, SCALE), |at| {
+        (columns.first + (at * (columns.length - 1) as f64) as u64).to_string()
+    });
+}

@@ -1,0 +1,155 @@
+//! Elements as numbers, and as bytes.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Position, Rect};
+use ratatui::style::{Style, Stylize};
+use ratatui::text::{Line, Span};
+
+use super::window::{Cursor, Window};
+use crate::outcome::Cell;
+use crate::tensor::{DType, Number};
+use crate::tui::theme;
+use crate::tui::widgets::{self, put, row};
+
+/// A number in at most `width` characters, as exact as that allows.
+pub fn brief(number: Number, width: usize) -> String {
+    let value = number.as_f64();
+    let exact = number.whole().map_or_else(|| value.to_string(), |whole| whole.to_string());
+    if exact.len() <= width || !value.is_finite() {
+        return exact;
+    }
+    let trimmed = |text: String| {
+        if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.').to_owned() } else { text }
+    };
+    let fixed = (0..width)
+        .rev()
+        .map(|decimals| trimmed(format!("{value:.decimals$}")))
+        .filter(|_| value.abs() >= 1e-2);
+    let scientific = (0..width).rev().map(|decimals| format!("{value:.decimals$e}"));
+    fixed.chain(scientific).find(|text| text.len() <= width).unwrap_or_else(|| format!("{value:.0e}"))
+}
+
+/// The width of the row labels, and of a column with its gap.
+fn widths(cursor: &Cursor, dtype: DType) -> (usize, usize) {
+    let digits = |count: u64| (count - 1).checked_ilog10().unwrap_or(0) as usize + 1;
+    let (rows, columns) = cursor
+        .axes
+        .map_or((cursor.count(), 100), |(rows, columns)| (cursor.shape[rows], cursor.shape[columns]));
+    let value = match dtype.size() {
+        _ if dtype.is_float() => 7,
+        1 => 4,
+        2 => 6,
+        _ => 8,
+    };
+    (digits(rows), value.max(digits(columns)) + 2)
+}
+
+/// Rows and columns.
+pub fn capacity(canvas: Rect, cursor: &Cursor, dtype: DType) -> (u32, u32) {
+    let (label, column) = widths(cursor, dtype);
+    (
+        canvas.height.saturating_sub(1).into(),
+        (usize::from(canvas.width).saturating_sub(label) / column) as u32,
+    )
+}
+
+pub fn cell_at(
+    canvas: Rect,
+    cursor: &Cursor,
+    dtype: DType,
+    window: &Window,
+    position: Position,
+) -> Option<usize> {
+    let (label, width) = widths(cursor, dtype);
+    let (row, column) = (
+        usize::from(position.y - canvas.y).checked_sub(1)?,
+        usize::from(position.x - canvas.x).checked_sub(label)? / width,
+    );
+    (column < window.per_row as usize).then_some(row * window.per_row as usize + column)
+}
+
+pub fn draw(
+    buffer: &mut Buffer,
+    canvas: Rect,
+    cursor: &Cursor,
+    dtype: DType,
+    window: &Window,
+    cells: &[Cell],
+) {
+    let (label, width) = widths(cursor, dtype);
+    let per_row = window.per_row as usize;
+    let heading = (0..per_row as u64).map(|column| match window.flat {
+        true => format!("{:>width$}", format!("+{column}")),
+        false => format!("{:>width$}", window.columns.first + column),
+    });
+    put(buffer, widgets::indented(canvas, label), heading.collect::<String>().fg(theme::MUTED));
+
+    let selected = cursor.cell(window);
+    for (y, cells) in cells.chunks(per_row).enumerate() {
+        let first = if window.flat { cells[0].index } else { window.rows.first + y as u64 };
+        let mut line = Line::from(format!("{first:>label$}").fg(theme::MUTED));
+        for (x, cell) in cells.iter().enumerate() {
+            let (text, style) = match brief(cell.value, width - 2) {
+                _ if cell.unwritten => ("?".into(), Style::new().fg(theme::WARNING)),
+                text if cell.mismatch => (format!("✗{text}"), Style::new().fg(theme::BAD)),
+                text if !cell.value.as_f64().is_finite() => (text, Style::new().fg(theme::SPECIAL)),
+                text => (text, Style::new()),
+            };
+            let style = if selected == Some(y * per_row + x) { style.reversed() } else { style };
+            line.extend([" ".into(), Span::styled(format!("{text:>0$}", width - 1), style)]);
+        }
+        put(buffer, row(canvas, y + 1), line);
+    }
+}
+
+fn offset_digits(cursor: &Cursor, dtype: DType) -> usize {
+    ((cursor.count() * dtype.size()).ilog2() as usize / 4 + 1).max(4)
+}
+
+/// Rows, and elements in a row. A byte takes three columns as hexadecimal and one as text.
+pub fn hex_capacity(canvas: Rect, cursor: &Cursor, dtype: DType) -> (u32, u32) {
+    let bytes = usize::from(canvas.width).saturating_sub(offset_digits(cursor, dtype) + 3) / 4;
+    (canvas.height.into(), (bytes as u64 / dtype.size()) as u32)
+}
+
+pub fn hex(buffer: &mut Buffer, canvas: Rect, cursor: &Cursor, dtype: DType, window: &Window, bytes: &[u8]) {
+    let (size, digits) = (dtype.size() as usize, offset_digits(cursor, dtype));
+    let (per_row, selected) = (window.per_row as usize * size, cursor.cell(window));
+    for (y, bytes) in bytes.chunks(per_row).enumerate() {
+        let offset = window.columns.first * dtype.size() + (y * per_row) as u64;
+        let mut line = Line::from(format!("{offset:0digits$x} ").fg(theme::MUTED));
+        for (x, element) in bytes.chunks(size).enumerate() {
+            let text = element.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(" ");
+            let style = if x % 2 == 1 { Style::new().fg(theme::VALUE) } else { Style::new() };
+            let style =
+                if selected == Some(y * window.per_row as usize + x) { style.reversed() } else { style };
+            line.extend([" ".into(), Span::styled(text, style)]);
+        }
+        let letters: String =
+            bytes.iter().map(|&byte| if byte.is_ascii_graphic() { byte.into() } else { '·' }).collect();
+        line.push_span(format!("{}  {letters}", "   ".repeat(per_row - bytes.len())).fg(theme::MUTED));
+        put(buffer, row(canvas, y), line);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_lose_digits_and_never_their_size() {
+        let floats = [
+            (2.0, "2"),
+            (0.417_234_5, "0.41723"),
+            (-1234.5678, "-1234.6"),
+            (1.234_56e-5, "1.23e-5"),
+            (3e38, "3.00e38"),
+            (f64::NAN, "NaN"),
+        ];
+        for (value, want) in floats {
+            assert_eq!(brief(Number::Float(value), 7), want);
+        }
+        assert_eq!(brief(Number::Int(1_000_000), 7), "1000000");
+        assert_eq!(brief(Number::Int(-123_456_789), 7), "-1.23e8");
+    }
+}

@@ -1,0 +1,329 @@
+//! The Code pane's state: the kernel's sources, PTX and SASS, each whole or as its difference from the last build.
+
+mod draw;
+mod listing;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use listing::{Content, Kind, Listing};
+use ratatui::layout::{Position, Rect};
+
+use super::{Pane, Parts};
+use crate::blob::Blob;
+use crate::diagnostic::Place;
+use crate::kernel::{self, Artifact};
+use crate::tui::app::{App, Effect};
+use crate::tui::commands::Command;
+use crate::tui::file::sentence;
+use crate::tui::keys::Motion;
+use crate::tui::results::{self, Results};
+use crate::tui::views::prompt::Prompt;
+use crate::tui::widgets::{self, TextBox};
+
+const SIDEWAYS: usize = 8;
+/// A file that only an error names is not read past this size.
+const LARGEST_FILE: u64 = 16 << 20;
+
+pub static PARTS: Parts = Parts {
+    name: "Code",
+    shows_results: false,
+    commands: COMMANDS,
+    caption: draw::caption,
+    modes: |app| (app.panes.code.listings.iter().map(|it| it.tab().into()).collect(), app.panes.code.shown),
+    set_mode: |app, mode| app.panes.code.shown = mode,
+    fit,
+    draw: draw::draw,
+    go,
+    click,
+};
+
+const COMMANDS: &[Command] = &[
+    Command::new("/", "Search this text", search).hint("search"),
+    Command::new("n", "Next match", |app| find(app, true, 1)),
+    Command::new("N", "Previous match", |app| find(app, false, 1)),
+    Command::new("d", "Show the diff from the last build, or all", toggle_diff).hint("diff"),
+    Command::new("y", "Copy this line", copy),
+];
+
+#[derive(Default)]
+pub struct Code {
+    listings: Vec<Listing>,
+    shown: usize,
+    diff: bool,
+    pub needle: String,
+    /// The variant and step that `listings` are of.
+    listed: (usize, usize),
+    /// For each variant and step: its artifact, and the last one that differed.
+    builds: HashMap<(usize, usize), Build>,
+    /// Files that errors point into, as they were then.
+    from_disk: HashMap<String, Blob>,
+    /// Work begun for an earlier one is dropped.
+    generation: u64,
+    /// A line to go to once the shown listing has its rows.
+    wanted_line: Option<u32>,
+    area: Rect,
+}
+
+#[derive(Clone)]
+struct Build {
+    now: Arc<Artifact>,
+    before: Option<Arc<Artifact>>,
+}
+
+impl Code {
+    /// Says whether the gravest error is now in view.
+    pub fn take_answer(&mut self, results: &Results) -> bool {
+        let (mut changed, errors) = (false, results.diagnostics());
+        if let Some(prepared) = results.current().map(|chosen| chosen.prepared) {
+            for (variant, steps) in prepared.plan.variants.iter().map(|variant| &variant.steps).enumerate() {
+                for (step, now) in steps
+                    .iter()
+                    .enumerate()
+                    .filter_map(|(at, step)| Some((at, results::artifact(prepared, step)?)))
+                {
+                    let before = self.builds.get(&(variant, step)).map(|build| build.now.clone());
+                    if before.as_ref().is_none_or(|before| !same_texts(before, now)) {
+                        self.builds.insert((variant, step), Build { now: now.clone(), before });
+                        changed = true;
+                    }
+                }
+            }
+        }
+        let workspace = results.latest.as_ref().map(|report| report.path.as_path());
+        let places = errors.iter().filter(|it| it.is_error()).filter_map(|error| error.place.as_ref());
+        let place = places.take(1).find(|place| place.line > 0 && Some(Path::new(&place.file)) != workspace);
+        let from_disk = place.and_then(|place| Some((place.file.clone(), read(&place.file)?)));
+        if changed || from_disk.is_some() || !self.from_disk.is_empty() {
+            self.from_disk = from_disk.into_iter().collect();
+            self.list(results);
+        }
+        place.is_some_and(|place| self.show(place))
+    }
+
+    /// Makes the listings anew, each at the place where it was.
+    fn list(&mut self, results: &Results) {
+        self.listed = results.planned().map_or((0, 0), |chosen| (chosen.variant_index, chosen.step_index));
+        let mut listings = Vec::new();
+        if let Some(Build { now, .. }) = self.builds.get(&self.listed) {
+            let sources =
+                now.sources.iter().filter(|it| now.ptx.as_ref().is_none_or(|ptx| ptx.name != it.name));
+            listings.extend(sources.map(|source| Listing::new(Kind::Source, &source.name)));
+            listings.extend(now.ptx.iter().map(|ptx| Listing::new(Kind::Ptx, &ptx.name)));
+            listings.push(Listing::new(Kind::Sass, ""));
+        }
+        for name in self.from_disk.keys() {
+            if !listings.iter().any(|listing| listing.name == *name) {
+                listings.insert(0, Listing::new(Kind::Source, name));
+            }
+        }
+        let old = std::mem::replace(&mut self.listings, listings);
+        let shown = std::mem::take(&mut self.shown);
+        for (position, listing) in self.listings.iter_mut().enumerate() {
+            if let Some(was) = old.iter().position(|old| old.name == listing.name) {
+                (listing.cursor, listing.top, listing.left) = (old[was].cursor, old[was].top, old[was].left);
+                listing.entry.clone_from(&old[was].entry);
+                self.shown = if was == shown { position } else { self.shown };
+            }
+        }
+        self.generation += 1;
+    }
+
+    /// Says whether the place is in one of the listings.
+    pub fn show(&mut self, place: &Place) -> bool {
+        let found =
+            self.listings.iter().position(|listing| listing.kind != Kind::Sass && listing.name == place.file);
+        if let Some(found) = found {
+            (self.shown, self.wanted_line) = (found, Some(place.line));
+            self.set_diff(false);
+        }
+        found.is_some()
+    }
+
+    fn set_diff(&mut self, diff: bool) {
+        if std::mem::replace(&mut self.diff, diff) != diff {
+            self.listings.iter_mut().for_each(|listing| *listing = Listing::new(listing.kind, &listing.name));
+            self.generation += 1;
+        }
+    }
+
+    fn listing(&self) -> Option<&Listing> {
+        self.listings.get(self.shown)
+    }
+}
+
+fn texts(artifact: &Artifact) -> impl Iterator<Item = &kernel::SourceFile> {
+    artifact.sources.iter().chain(&artifact.ptx)
+}
+
+fn same_texts(a: &Artifact, b: &Artifact) -> bool {
+    a.image.id() == b.image.id() && texts(a).map(|it| it.text.id()).eq(texts(b).map(|it| it.text.id()))
+}
+
+fn read(path: &str) -> Option<Blob> {
+    std::fs::metadata(path).ok().filter(|file| file.is_file() && file.len() <= LARGEST_FILE)?;
+    std::fs::read(path).ok().map(Blob::new)
+}
+
+/// Starts making the shown listing's rows. Only a plain text is quick enough to do at once.
+fn fill(app: &mut App) {
+    let code = &mut app.panes.code;
+    let Some(listing) = code.listings.get_mut(code.shown).filter(|it| matches!(it.content, Content::Wanted))
+    else {
+        return;
+    };
+    let (name, sass, build) =
+        (listing.name.clone(), listing.kind == Kind::Sass, code.builds.get(&code.listed).cloned());
+    let entry = app
+        .results
+        .planned()
+        .and_then(|chosen| Some((chosen.step()?.entry.clone(), chosen.report.device.clone()?.gpu)));
+    let text_of = move |artifact: Option<&Artifact>| match (artifact, &entry) {
+        (Some(artifact), Some((entry, gpu))) if sass => kernel::disassemble(artifact, entry, gpu)
+            .map(Blob::new)
+            .map_err(|failure| failure.diagnostics.iter().map(sentence).collect::<Vec<_>>().join("\n")),
+        _ => artifact
+            .and_then(|it| texts(it).find(|text| text.name == name))
+            .map(|it| it.text.clone())
+            .ok_or("No earlier build differs.".into()),
+    };
+    let on_disk = code.from_disk.get(&listing.name).cloned();
+    let (diff, slow) = (code.diff, code.diff || sass);
+    let make = move || {
+        let (now, before) =
+            (build.as_ref().map(|it| &*it.now), build.as_ref().and_then(|it| it.before.as_deref()));
+        let new = on_disk.map_or_else(|| text_of(now), Ok)?;
+        if !diff {
+            return Ok(listing::whole(&new));
+        }
+        // A text that failed to build is compared with the last that did.
+        let old = text_of(
+            now.filter(|now| !sass && text_of(Some(now)).is_ok_and(|it| it.id() != new.id())).or(before),
+        )?;
+        (old.id() != new.id())
+            .then(|| listing::difference(&old, &new))
+            .ok_or("The same as in the last build.".to_owned())
+    };
+    if !slow {
+        listing.content = make().unwrap_or_else(Content::Note);
+        return;
+    }
+    listing.content = Content::Note("Working…".into());
+    let (generation, position) = (code.generation, code.shown);
+    app.in_background(make, move |app, content| {
+        let code = &mut app.panes.code;
+        if let Some(listing) = code.listings.get_mut(position).filter(|_| code.generation == generation) {
+            listing.content = content.unwrap_or_else(Content::Note);
+        }
+    });
+}
+
+fn fit(app: &mut App, area: Rect) {
+    let chosen = app.results.planned();
+    let entry = chosen.and_then(|chosen| Some(&chosen.step()?.entry));
+    let code = &mut app.panes.code;
+    if chosen.is_some_and(|chosen| (chosen.variant_index, chosen.step_index) != code.listed) {
+        code.list(&app.results);
+    }
+    // A listing goes to the kernel's entry at first, and whenever another entry is chosen.
+    let opening =
+        code.listings.get_mut(code.shown).filter(|_| !code.diff).zip(entry).and_then(|(listing, entry)| {
+            let place = entry
+                .place
+                .as_ref()
+                .filter(|place| place.file == listing.name && listing.entry != entry.name)?;
+            listing.entry.clone_from(&entry.name);
+            Some(place.line)
+        });
+    fill(app);
+
+    let code = &mut app.panes.code;
+    code.area = area;
+    let Some(listing) = code.listings.get_mut(code.shown).filter(|listing| !listing.rows().is_empty()) else {
+        return;
+    };
+    if let Some(line) = code.wanted_line.take().or(opening) {
+        listing.cursor = line.saturating_sub(1) as usize;
+        listing.top = listing.cursor.saturating_sub(usize::from(area.height) / 3);
+    }
+    let count = listing.rows().len();
+    listing.cursor = listing.cursor.min(count - 1);
+    listing.top = widgets::keep_in_view(listing.top, listing.cursor, count, area.height);
+}
+
+fn go(app: &mut App, motion: Motion) {
+    let code = &mut app.panes.code;
+    let Some(listing) = code.listings.get_mut(code.shown) else { return };
+    let widest = listing
+        .rows()
+        .iter()
+        .skip(listing.top)
+        .take(code.area.height.into())
+        .map(|row| widgets::width(&row.text))
+        .max();
+    match motion {
+        Motion::Left => listing.left = listing.left.saturating_sub(SIDEWAYS),
+        Motion::Right if listing.left + SIDEWAYS < widest.unwrap_or(0) => listing.left += SIDEWAYS,
+        motion => {
+            listing.cursor = motion.in_list(listing.cursor, listing.rows().len(), code.area.height.into())
+        }
+    }
+}
+
+fn click(app: &mut App, position: Position, _: bool) {
+    let code = &mut app.panes.code;
+    if let Some(listing) = code.listings.get_mut(code.shown) {
+        listing.cursor = listing.top + usize::from(position.y.saturating_sub(code.area.y));
+    }
+}
+
+pub fn search(app: &mut App) {
+    app.set_focus(Pane::Code);
+    let input = TextBox::selected(&app.panes.code.needle);
+    app.open(Prompt::new(
+        "Search the code",
+        "Then n goes on and N back. :12 goes to line 12.",
+        input,
+        |app, needle| {
+            match needle.strip_prefix(':').and_then(|line| line.parse().ok()) {
+                Some(line) => app.panes.code.wanted_line = Some(line),
+                None => {
+                    app.panes.code.needle = needle.into();
+                    find(app, true, 0);
+                }
+            }
+            Ok(())
+        },
+    ));
+}
+
+fn find(app: &mut App, forward: bool, skip: usize) {
+    let code = &mut app.panes.code;
+    let Some(listing) = code.listings.get_mut(code.shown).filter(|_| !code.needle.is_empty()) else { return };
+    match listing.find(&code.needle, forward, skip) {
+        Some(found) => listing.cursor = found,
+        None => {
+            let complaint = format!("no `{}` in {}", code.needle, listing.tab());
+            app.complain(complaint);
+        }
+    }
+}
+
+fn toggle_diff(app: &mut App) {
+    let code = &mut app.panes.code;
+    code.set_diff(!code.diff);
+}
+
+fn copy(app: &mut App) {
+    if let Some(row) = app.panes.code.listing().and_then(|listing| listing.rows().get(listing.cursor)) {
+        app.cause(Effect::Copy(crate::text::printable(&row.text).into_owned()));
+        app.say("copied the line");
+    }
+}
+
+/// The cursor's place, if it is in a file that can be edited.
+pub fn file_and_line(app: &App) -> Option<(PathBuf, u32)> {
+    let listing = app.panes.code.listing().filter(|listing| Path::new(&listing.name).is_file())?;
+    Some((listing.name.clone().into(), listing.rows().get(listing.cursor).map_or(0, |row| row.line)))
+}

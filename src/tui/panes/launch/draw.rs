@@ -1,0 +1,165 @@
+//! Draws the Launch pane: each field as it is written, beside what it came to.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Constraint::Fill;
+use ratatui::layout::{Layout, Rect};
+use ratatui::style::{Style, Stylize};
+use ratatui::text::Span;
+
+use super::rows::{Fold, Row};
+use super::values::Scope;
+use super::{Launch, parameters, schema};
+use crate::diagnostic::Diagnostic;
+use crate::tui::app::App;
+use crate::tui::widgets::syntax::{Language, highlight};
+use crate::tui::widgets::{self, put};
+use crate::tui::{file, theme};
+
+pub struct Areas {
+    pub list: Rect,
+    detail: Rect,
+    /// Empty unless there is room to spare.
+    parameters: Rect,
+}
+
+pub fn areas(area: Rect, rows: usize) -> Areas {
+    let (fields, parameters) = if area.width >= 110 {
+        let [fields, parameters] = Layout::horizontal([Fill(1), Fill(1)]).spacing(3).areas(area);
+        (fields, parameters)
+    } else if usize::from(area.height) >= rows + 14 {
+        widgets::split_top(area, rows as u16 + 4)
+    } else {
+        (area, Rect::ZERO)
+    };
+    let has_detail = usize::from(fields.height) >= (rows + 3).min(26);
+    let (list, detail) = widgets::split_bottom(fields, if has_detail { 3 } else { 0 });
+    Areas { list, detail, parameters }
+}
+
+pub fn draw(app: &App, buffer: &mut Buffer, area: Rect) {
+    let launch = &app.panes.launch;
+    if launch.shows_parameters {
+        let lines = parameters::lines(app, area.width);
+        widgets::scrollbar(buffer, area, launch.parameters_top, lines.len());
+        return widgets::put_lines(buffer, area, lines.into_iter().skip(launch.parameters_top));
+    }
+    if launch.rows.is_empty() {
+        return widgets::put_note(buffer, area, file::NOT_YAML);
+    }
+    let Areas { list, detail, parameters } = areas(area, launch.rows.len());
+    for position in (launch.top..launch.rows.len()).take(list.height.into()) {
+        draw_row(app, buffer, widgets::row(list, position - launch.top), position);
+    }
+    widgets::scrollbar(buffer, Rect { width: area.width, ..list }, launch.top, launch.rows.len());
+    if let Some(row) = launch.row() {
+        let analysis = scope(app, row).and_then(|scope| scope.detail());
+        put(buffer, detail, "─".repeat(detail.width.into()).fg(theme::FRAME));
+        let note = analysis.as_deref().or(schema::meaning(&row.path)).unwrap_or_default();
+        widgets::put_note(buffer, widgets::split_top(detail, 1).1, note);
+    }
+    if !parameters.is_empty() {
+        let below = parameters.y > area.y;
+        put(buffer, parameters, "─".repeat(parameters.width.into()).fg(theme::FRAME));
+        widgets::put_lines(
+            buffer,
+            widgets::split_top(parameters, below.into()).1,
+            parameters::lines(app, parameters.width),
+        );
+    }
+    if app.file.as_ref().is_some_and(|file| file.document().is_none()) {
+        theme::fade(buffer, area);
+    }
+}
+
+/// Where the selected field's value is written, for the editor that takes its place.
+pub fn value_area(launch: &Launch) -> Rect {
+    let row = widgets::row(launch.list, launch.selected.saturating_sub(launch.top));
+    widgets::indented(row, label_width(launch))
+}
+
+fn label(row: &Row) -> String {
+    format!("{}{}", " ".repeat(row.path.len() - 1), row.label())
+}
+
+fn label_width(launch: &Launch) -> usize {
+    let labelled = launch.rows.iter().filter(|row| row.fold != Fold::Open);
+    let widest = labelled.map(|row| widgets::width(&label(row))).max().unwrap_or(0);
+    (widest + 1).min(usize::from(launch.list.width) * 2 / 5)
+}
+
+fn scope<'a>(app: &'a App, row: &'a Row) -> Option<Scope<'a>> {
+    let (chosen, file) = (app.results.planned()?, app.file.as_ref()?);
+    // The last plan says nothing of another text, but its values stay for the moment in which that is being planned.
+    let being_planned = app.results.current().is_some() && !app.paused;
+    (being_planned || *chosen.report.text == *file.text()).then_some(())?;
+    Scope::of(&row.path, file.document()?, &chosen.prepared.plan, &chosen.report.runs, chosen)
+}
+
+fn draw_row(app: &App, buffer: &mut Buffer, area: Rect, position: usize) {
+    let launch = &app.panes.launch;
+    let row = &launch.rows[position];
+    let error = error_in(app, position);
+    let name = if row.path.len() == 1 { Style::new().bold() } else { Style::new() };
+    let name = if error.is_some() { name.fg(theme::BAD) } else { name };
+    let columns =
+        if row.fold == Fold::Open { area.width.into() } else { label_width(launch).saturating_sub(1) };
+    put(buffer, area, Span::styled(widgets::clipped(&label(row), columns), name));
+
+    let rest = widgets::indented(area, label_width(launch));
+    let written = row.written.as_deref();
+    let value = scope(app, row).and_then(|scope| scope.value());
+    let value = error.map(|_| "✗".fg(theme::BAD)).or(value).filter(|value| Some(&*value.content) != written);
+    let value = value.map(|value| {
+        let spare = usize::from(rest.width).saturating_sub(written.map_or(1, widgets::width) + 1);
+        Span::styled(
+            widgets::clipped(&value.content, spare.max(usize::from(rest.width) * 2 / 3)),
+            value.style,
+        )
+    });
+    let room = Rect {
+        width: rest.width.saturating_sub(value.as_ref().map_or(0, |value| value.width() as u16 + 1)),
+        ..rest
+    };
+    match written {
+        // A path's end says more than its start.
+        Some(path)
+            if row.label() == "kernel"
+                && row.fold == Fold::Leaf
+                && widgets::width(path) > room.width.into() =>
+        {
+            put(buffer, room, format!("…/{}", path.rsplit('/').next().unwrap_or(path)));
+        }
+        Some(written) => put(buffer, room, highlight(Language::Yaml, written)),
+        None => put(buffer, room, "–".fg(theme::MUTED)),
+    }
+    value.into_iter().for_each(|value| widgets::put_right(buffer, rest, value));
+
+    if position == launch.selected {
+        put(buffer, Rect { x: area.x - 1, width: 1, ..area }, "▸".fg(theme::ACCENT));
+        if super::is_focused(app) && app.views.is_empty() {
+            buffer.set_style(area, theme::badge(theme::ACCENT));
+        }
+    }
+}
+
+/// An error of the latest run that lies in this row's own text.
+fn error_in(app: &App, position: usize) -> Option<&Diagnostic> {
+    let (file, row) = (app.file.as_ref()?, &app.panes.launch.rows[position]);
+    let span = file.document()?.get(&row.path).filter(|_| row.fold != Fold::Open)?.span;
+    let lines = row.line..=row.line + file.text().get(span.clone())?.trim_end().matches('\n').count() as u32;
+    let line_start = file.text()[..span.start].rfind('\n').map_or(0, |at| at + 1);
+    let column = |offset: usize| file.text()[line_start..offset].chars().count() as u32 + 1;
+    let shares_line = app
+        .panes
+        .launch
+        .rows
+        .iter()
+        .filter(|other| other.line == row.line && other.fold != Fold::Open)
+        .count()
+        > 1;
+    app.results.diagnostics().into_iter().filter(|it| it.is_error()).find(|error| {
+        let Some(place) = error.place.as_ref().filter(|place| file.holds(place)) else { return false };
+        lines.contains(&place.line)
+            && (!shares_line || (column(span.start)..=column(span.end)).contains(&place.column))
+    })
+}

@@ -1,0 +1,113 @@
+//! Editing, adding and deleting fields.
+
+use super::field::FieldEditor;
+use super::rows::{self, Fold};
+use super::{Path, schema, selected};
+use crate::diagnostic::Diagnostic;
+use crate::tui::app::App;
+use crate::tui::file;
+use crate::tui::views::menu::{Item, Menu};
+use crate::tui::views::prompt::Prompt;
+use crate::tui::views::yaml;
+use crate::tui::widgets::TextBox;
+use crate::workspace::{Document, edit};
+
+fn document(app: &App) -> Option<&Document> {
+    app.file.as_ref()?.document()
+}
+
+pub fn edit(app: &mut App) {
+    let row = selected(app).filter(|_| document(app).is_some());
+    let Some(row) = row else {
+        let line = app.problem.as_ref().and_then(|problem| Some(problem.diagnostic.place.as_ref()?.line));
+        return yaml::open(app, line.unwrap_or(0));
+    };
+    match (row.fold, row.on_one_line) {
+        (Fold::Open, _) | (Fold::Closed, false) => app.panes.launch.toggle(),
+        (Fold::Leaf, false) => yaml::open(app, row.line),
+        (_, true) => app.open(FieldEditor::new(row.path, row.written.unwrap_or_default())),
+    }
+}
+
+pub fn delete(app: &mut App) {
+    let Some(row) = selected(app).filter(|row| row.written.is_some()) else { return };
+    let outcome = file::change(app, |text| edit::remove(text, &row.path));
+    app.tell(outcome.map(|()| format!("deleted {}; u undoes", row.path.join("."))));
+}
+
+/// Adds to the selected field if it is unfolded or empty, and else beside it.
+pub fn add(app: &mut App) {
+    let Some((row, document)) = selected(app).zip(document(app)) else { return app.complain(file::NOT_YAML) };
+    let holds_members = schema::takes_items(&row.path) || schema::takes_names(&row.path);
+    let (parent, after) = match row.fold == Fold::Open || holds_members {
+        true => (row.path.clone(), None),
+        false => (row.path[..row.path.len() - 1].to_vec(), row.label().parse::<usize>().ok()),
+    };
+    if rows::is_list(document, &parent) || schema::takes_items(&parent) {
+        let position = after.map_or(document.children(&parent).len(), |after| after + 1);
+        add_item(app, parent, position);
+    } else if schema::takes_names(&parent) {
+        add_named(app, parent);
+    } else {
+        add_key(app, parent);
+    }
+}
+
+/// Offers the keys that the map lacks.
+pub fn add_key(app: &mut App, parent: Path) {
+    let Some(present) = document(app).map(|document| document.children(&parent)) else {
+        return app.complain(file::NOT_YAML);
+    };
+    let missing =
+        schema::keys_at(&parent).into_iter().filter(|key| !present.iter().any(|name| name == key.name));
+    let items = missing.map(|key| {
+        let path = [&parent[..], &[key.name.into()]].concat();
+        Item::new(key.name, key.meaning, move |app| match path.clone() {
+            path if schema::takes_items(&path) => add_item(app, path, 0),
+            path if schema::takes_names(&path) => add_named(app, path),
+            path => {
+                app.panes.launch.wanted = Some(path.clone());
+                app.open(FieldEditor::new(path, String::new()));
+            }
+        })
+    });
+    app.open(Menu::new("Add a key", items.collect()));
+}
+
+fn add_item(app: &mut App, list: Path, position: usize) {
+    let title = format!("Add item {position} of {}", list.join("."));
+    let example = schema::meaning(&list).unwrap_or_default();
+    let path = [list, vec![position.to_string()]].concat();
+    app.open(Prompt::new(title, example, TextBox::default(), move |app, value| {
+        if value.is_empty() {
+            return Err("type a value, or press esc".into());
+        }
+        app.panes.launch.wanted = Some(path.clone());
+        file::change(app, |text| edit::insert(text, &path, value))
+    }));
+}
+
+fn add_named(app: &mut App, map: Path) {
+    let template = match map.last().map(String::as_str) {
+        Some("buffers") => ": {type: f32, shape: 1024, init: zeros}",
+        Some("expect") => ": {expr: \"0\"}",
+        Some("variants") => ": {}",
+        _ => ": ",
+    };
+    let mut input = TextBox::new(template);
+    input.go_to(0, 0);
+    let example = format!("NAME: VALUE. {}", schema::meaning(&map).unwrap_or_default());
+    app.open(Prompt::new(format!("Add to {}", map.join(".")), example, input, move |app, entry| {
+        let entry = entry.split_once(':').map(|(name, value)| (name.trim(), value.trim()));
+        let (name, value) =
+            entry.filter(|it| !it.0.is_empty() && !it.1.is_empty()).ok_or("write it as NAME: VALUE")?;
+        let path = [&map[..], &[name.into()]].concat();
+        app.panes.launch.wanted = Some(path.clone());
+        file::change(app, |text| {
+            match Document::parse("", text).is_ok_and(|document| document.get(&path).is_some()) {
+                true => Err(Diagnostic::error(format!("`{name}` is already there"))),
+                false => edit::set(text, &path, value),
+            }
+        })
+    }));
+}

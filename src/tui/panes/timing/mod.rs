@@ -1,0 +1,87 @@
+//! The Timing pane's state: which of its charts comes first.
+
+mod draw;
+mod roofline;
+
+use super::{PLAIN, Parts};
+use crate::outcome::DeviceKind;
+use crate::tui::app::App;
+use crate::tui::choices;
+use crate::tui::keys::Motion;
+
+pub static PARTS: Parts = Parts {
+    name: "Timing",
+    shows_results: true,
+    caption,
+    modes: |app| (charts(app).into_iter().map(|chart| chart.name().into()).collect(), first_chart(app)),
+    set_mode: |app, mode| app.panes.timing.first = charts(app).get(mode).copied(),
+    draw: draw::draw,
+    go,
+    ..PLAIN
+};
+
+#[derive(Default)]
+pub struct Timing {
+    first: Option<Chart>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Chart {
+    Variants,
+    Steps,
+    Samples,
+    History,
+    Roofline,
+}
+
+impl Chart {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Variants => "variants",
+            Self::Steps => "steps",
+            Self::Samples => "samples",
+            Self::History => "history",
+            Self::Roofline => "roofline",
+        }
+    }
+}
+
+/// Those that have something to show.
+fn charts(app: &App) -> Vec<Chart> {
+    let Some((chosen, run)) = app.results.finished() else { return Vec::new() };
+    let charts = [
+        (Chart::Variants, chosen.report.runs.len() > 1),
+        (Chart::Steps, run.timing.as_ref().is_some_and(|timing| timing.steps.len() > 1)),
+        (Chart::Samples, run.timing.is_some()),
+        (Chart::History, run.timing.is_some()),
+        (Chart::Roofline, roofline::Roofline::of(chosen).is_some()),
+    ];
+    charts.into_iter().filter_map(|(chart, has_data)| has_data.then_some(chart)).collect()
+}
+
+fn first_chart(app: &App) -> usize {
+    charts(app).into_iter().position(|chart| Some(chart) == app.panes.timing.first).unwrap_or(0)
+}
+
+/// On the CPU device, the few lines that the pane can fill.
+pub fn lines_needed(app: &App) -> Option<u16> {
+    let variants = app.results.finished().map_or(0, |(chosen, _)| chosen.report.runs.len());
+    let on_cpu = app.results.device.as_ref().is_some_and(|device| device.kind == DeviceKind::Cpu);
+    on_cpu.then_some(if variants > 1 { 2 + variants.min(20) as u16 } else { 2 })
+}
+
+fn caption(app: &App) -> String {
+    let Some(timing) = app.results.finished().and_then(|(_, run)| run.timing.as_ref()) else {
+        return String::new();
+    };
+    format!("{} L2 · {} · {} samples", timing.cache.name(), timing.method.name(), timing.samples_us.len())
+}
+
+fn go(app: &mut App, motion: Motion) {
+    let forward = matches!(motion, Motion::Down | Motion::Right | Motion::PageDown | Motion::Last);
+    match charts(app).get(first_chart(app)) {
+        Some(Chart::Steps) => choices::turn_step(app, forward),
+        _ if charts(app).contains(&Chart::Variants) => choices::turn_variant(app, forward),
+        _ => {}
+    }
+}

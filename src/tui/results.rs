@@ -1,0 +1,182 @@
+//! What the lab has said so far. The last good results outlive a broken save.
+
+use std::collections::VecDeque;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::diagnostic::{Diagnostic, Place, Status};
+use crate::kernel::Artifact;
+use crate::lab::{Event, Phase, Prepared, Report};
+use crate::outcome::{DeviceInfo, LaunchReport, Run};
+use crate::plan::{Step, Variant};
+
+const LONGEST_HISTORY: usize = 200;
+
+#[derive(Default)]
+pub struct Results {
+    pub device: Option<DeviceInfo>,
+    pub watching: Vec<PathBuf>,
+    /// What the lab is doing; `None` while it is idle.
+    pub phase: Option<Phase>,
+    /// The number of the last run that began.
+    pub started: u64,
+    pub latest: Option<Arc<Report>>,
+    /// The last report with a plan.
+    planned: Option<Arc<Report>>,
+    /// The last report with buffers.
+    finished: Option<Arc<Report>>,
+    pub history: VecDeque<PastRun>,
+    /// Which variant and which step the panes show.
+    pub variant: usize,
+    pub step: usize,
+}
+
+pub struct PastRun {
+    pub number: u64,
+    pub status: Status,
+    /// In microseconds, by the variant's name.
+    pub medians: Vec<(Option<String>, f64)>,
+}
+
+/// One report, narrowed to the chosen variant and step.
+#[derive(Clone, Copy)]
+pub struct Chosen<'a> {
+    pub report: &'a Report,
+    pub prepared: &'a Prepared,
+    pub variant_index: usize,
+    pub variant: &'a Variant,
+    pub step_index: usize,
+    pub run: Option<&'a Run>,
+}
+
+impl Results {
+    pub fn on(device: Option<DeviceInfo>) -> Self {
+        Self { device, ..Self::default() }
+    }
+
+    pub fn hear(&mut self, event: &Event) {
+        match event {
+            Event::Device(device) => self.device = Some(device.clone()),
+            Event::Watching(files) => self.watching.clone_from(files),
+            Event::Started { number, .. } => (self.started, self.phase) = (*number, Some(Phase::Building)),
+            Event::Phase(phase) => self.phase = Some(*phase).filter(|phase| *phase != Phase::Idle),
+            Event::Report(report) => self.take(report),
+            _ => {}
+        }
+    }
+
+    fn take(&mut self, report: &Arc<Report>) {
+        self.latest = Some(report.clone());
+        self.device = report.device.clone().or(self.device.take());
+        if let Some(prepared) = &report.prepared {
+            self.planned = Some(report.clone());
+            self.variant = self.variant.min(prepared.plan.variants.len().saturating_sub(1));
+            if report.runs.iter().any(|run| !run.buffers.is_empty()) {
+                self.finished = Some(report.clone());
+            }
+        }
+        let medians = report
+            .variants()
+            .filter_map(|(variant, run)| Some((variant.name.clone(), run.timing.as_ref()?.summary.median)));
+        self.history.retain(|past| past.number != report.number);
+        self.history.push_back(PastRun {
+            number: report.number,
+            status: report.status,
+            medians: medians.collect(),
+        });
+        if self.history.len() > LONGEST_HISTORY {
+            self.history.pop_front();
+        }
+    }
+
+    /// A run has begun and has no answer yet.
+    pub fn awaiting(&self) -> bool {
+        self.phase.is_some() && self.latest.as_ref().is_none_or(|report| report.number < self.started)
+    }
+
+    pub fn current(&self) -> Option<Chosen<'_>> {
+        self.chosen(self.latest.as_deref()?)
+    }
+
+    pub fn planned(&self) -> Option<Chosen<'_>> {
+        self.chosen(self.planned.as_deref()?)
+    }
+
+    pub fn finished(&self) -> Option<(Chosen<'_>, &Run)> {
+        let chosen = self.chosen(self.finished.as_deref()?)?;
+        Some((chosen, chosen.run?))
+    }
+
+    /// The number of the run whose results are on screen, if a later save gave none.
+    pub fn stale(&self) -> Option<u64> {
+        let (finished, latest) = self.finished.as_ref().zip(self.latest.as_ref())?;
+        let ended = if self.awaiting() { latest.number } else { self.started.max(latest.number) };
+        (finished.number != ended).then_some(finished.number)
+    }
+
+    /// Those of the latest report, the gravest first.
+    pub fn diagnostics(&self) -> Vec<&Diagnostic> {
+        let Some(report) = &self.latest else { return Vec::new() };
+        let mut runs: Vec<&Run> = report.runs.iter().collect();
+        runs.sort_by_key(|run| std::cmp::Reverse(run.status));
+        let mut all = Vec::new();
+        for diagnostic in report.diagnostics.iter().chain(runs.into_iter().flat_map(|run| &run.diagnostics)) {
+            if !all.contains(&diagnostic) {
+                all.push(diagnostic);
+            }
+        }
+        all.sort_by_key(|diagnostic| std::cmp::Reverse(diagnostic.severity));
+        all
+    }
+
+    /// A place as seen from the workspace's folder, if it is in there.
+    pub fn short(&self, place: &Place) -> String {
+        let folder = self.latest.as_ref().and_then(|report| report.path.parent());
+        let file = folder.and_then(|folder| Path::new(&place.file).strip_prefix(folder).ok());
+        file.map_or(place.clone(), |file| Place::line(file.display().to_string(), place.line)).to_string()
+    }
+
+    fn chosen<'a>(&self, report: &'a Report) -> Option<Chosen<'a>> {
+        let prepared = report.prepared.as_deref()?;
+        let variant_index = self.variant.min(prepared.plan.variants.len().checked_sub(1)?);
+        let variant = &prepared.plan.variants[variant_index];
+        let step_index = self.step.min(variant.steps.len().saturating_sub(1));
+        Some(Chosen {
+            report,
+            prepared,
+            variant_index,
+            variant,
+            step_index,
+            run: report.runs.get(variant_index),
+        })
+    }
+}
+
+impl<'a> Chosen<'a> {
+    pub fn step(&self) -> Option<&'a Step> {
+        self.variant.steps.get(self.step_index)
+    }
+
+    pub fn launch(&self) -> Option<&'a LaunchReport> {
+        self.run?.launches.get(self.step_index)
+    }
+
+    pub fn artifact(&self) -> Option<&'a Arc<Artifact>> {
+        artifact(self.prepared, self.step()?)
+    }
+
+    /// What contrasts are against, as `run 13` or a variant's name.
+    pub fn baseline_name(&self) -> String {
+        format!("{}{}", if self.report.pinned { "pinned " } else { "" }, self.report.baseline_name())
+    }
+
+    /// The variant's and the step's names, where there are several to tell apart.
+    pub fn label(&self) -> String {
+        let step = self.step().filter(|_| self.variant.steps.len() > 1).map(|step| step.name.as_str());
+        self.variant.name.as_deref().into_iter().chain(step).collect::<Vec<_>>().join(" · ")
+    }
+}
+
+pub fn artifact<'a>(prepared: &'a Prepared, step: &Step) -> Option<&'a Arc<Artifact>> {
+    prepared.artifacts.iter().find(|artifact| artifact.image.id() == step.image.code)
+}

@@ -1,0 +1,83 @@
+//! What keys do to the workspace's file.
+
+use super::stage::{Stage, WORKSPACE};
+use crate::outcome::DeviceKind;
+
+#[test]
+fn an_edit_changes_only_its_own_bytes_and_undo_restores_them() {
+    // The selection starts on `block`.
+    let cases = [
+        ("enter '[64, 2]' enter", "[32, tile]", "[64, 2]"),
+        ("+", "[32, tile]", "[64, tile]"),
+        ("l j j -", "tile: 8", "tile: 4"),
+        ("j enter '2' enter", "2e8}\n", "2e8}\ncluster: 2\n"),
+        ("j j +", "2e8}\n", "2e8}\nshared: 1024\n"),
+        ("j j j j j +", "rows: 96", "rows: 128"),
+        ("j j j j a 'null' enter", "[a, {", "[a, null, {"),
+        ("j j j j j d", "{i32: rows}, ", ""),
+        ("g j +", "entry: blur", "entry: sharpen"),
+        ("K 'sh' enter", "entry: blur", "entry: sharpen"),
+        ("g j enter backspace enter", "entry: blur\n", ""),
+        ("G k k k a 'b' enter", "128]\nexpect", "128]\n  b: {type: f32, shape: 1024, init: zeros}\nexpect"),
+        ("G k k k enter j enter 'f16' enter", "f32  # and me", "f16  # and me"),
+        ("A 'timeout' enter '2s' enter", "2e8}\n", "2e8}\ntimeout: 2s\n"),
+        ("E end ' # q' ctrl-s esc", "[32, tile]", "[32, tile] # q"),
+    ];
+    for ending in ["\n", "\r\n"] {
+        for (keys, old, new) in cases {
+            let before = WORKSPACE.replace('\n', ending);
+            let after = WORKSPACE.replacen(old, new, 1).replace('\n', ending);
+            let mut stage = Stage::of(&before, DeviceKind::Cuda);
+            assert_eq!(stage.press(keys).workspace(), after, "{keys}");
+            assert_eq!(stage.app.results.started, 2, "{keys} runs once");
+            assert_eq!(stage.press("u").workspace(), before, "undoing {keys}");
+            assert_eq!(stage.press("U").workspace(), after, "redoing {keys}");
+        }
+    }
+}
+
+#[test]
+fn stepping_stops_at_the_last_legal_value_and_says_why() {
+    let mut stage = Stage::new();
+    assert!(stage.press("+ + + +").screen().contains("1024"));
+    assert_eq!(stage.workspace(), WORKSPACE.replace("[32, tile]", "[128, tile]"));
+}
+
+#[test]
+fn stepping_takes_a_vars_swept_values() {
+    let swept = format!("{WORKSPACE}sweep: {{over: {{tile: [8, 40, 12]}}}}\n");
+    let mut stage = Stage::of(&swept, DeviceKind::Cuda);
+    assert_eq!(stage.press("l j j +").workspace(), swept.replace("tile: 8", "tile: 12"));
+}
+
+#[test]
+fn a_change_made_outside_is_never_lost() {
+    let outside = WORKSPACE.replace("rows: 96", "rows: 64");
+    let mut stage = Stage::new();
+    stage.press("enter '[16, 16]'").write("blur.yaml", &outside);
+    assert_eq!(stage.press("enter").workspace(), outside.replace("[32, tile]", "[16, 16]"));
+
+    let same_field = WORKSPACE.replace("[32, tile]", "[8, 8]");
+    let cases = [("enter '[16, 16]'", "enter"), ("E '# mine' enter", "ctrl-s"), ("+", "u")];
+    for (before, after) in cases {
+        let mut stage = Stage::new();
+        stage.press(before).write("blur.yaml", &same_field);
+        assert!(stage.press(after).screen().contains("changed outside klab"), "{}", stage.screen());
+        assert_eq!(stage.workspace(), same_field);
+    }
+}
+
+#[test]
+fn the_yaml_editor_keeps_unsaved_text_from_one_slip() {
+    for slip in ["esc", "ctrl-c", "ctrl-r alt-u"] {
+        let mut stage = Stage::new();
+        stage.press("E end ' # mine'").press(slip).press("ctrl-s");
+        assert_eq!(stage.workspace(), WORKSPACE.replace("[32, tile]", "[32, tile] # mine"), "{slip}");
+    }
+}
+
+#[test]
+fn a_workspace_that_was_never_yaml_can_be_mended() {
+    let mut stage = Stage::of(&WORKSPACE.replace("# A blur.", "@"), DeviceKind::Cuda);
+    assert!(stage.press("enter delete ctrl-s esc").heading().contains("✓ correct"), "{}", stage.screen());
+}

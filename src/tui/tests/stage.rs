@@ -1,0 +1,217 @@
+//! The UI with a stand-in for the lab: real files and real plans, but made-up runs, so that every screen repeats.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use tempfile::TempDir;
+
+use super::made_up;
+use crate::diagnostic::{Diagnostic, Status};
+use crate::kernel::compile::InProcess;
+use crate::lab::{Command, Event, Phase, Preparer, Report};
+use crate::outcome::{DeviceInfo, DeviceKind};
+use crate::plan::Request;
+use crate::tui::app::{App, Effect};
+use crate::tui::panes::Pane;
+use crate::tui::screen;
+
+pub const WORKSPACE: &str = "\
+# A blur.
+kernel: kernel.ptx
+entry: blur
+vars: {rows: 96, tile: 8}  # keep me
+grid: [4, cdiv(rows, tile)]
+block: [32, tile]
+args: [a, {i32: rows}, out]
+buffers:
+  a: {type: f32, shape: [rows, 128], init: iota}
+  out:
+    type: f32  # and me
+    shape: [rows, 128]
+expect:
+  out: {expr: \"a[i]\"}
+work: {bytes: 1e8, flops: 2e8}
+";
+
+pub const KERNEL: &str = include_str!("kernel.ptx");
+
+pub struct Stage {
+    pub app: App,
+    pub size: (u16, u16),
+    /// How the next runs end, if their workspace can be planned.
+    pub outcome: Status,
+    pub printed: String,
+    /// Every command that the lab was sent.
+    pub sent: Vec<Command>,
+    pub answers_previews: bool,
+    folder: TempDir,
+    device: DeviceInfo,
+    last: Option<Arc<Report>>,
+}
+
+impl Stage {
+    /// After the first run of `WORKSPACE` on a GPU.
+    pub fn new() -> Self {
+        Self::of(WORKSPACE, DeviceKind::Cuda)
+    }
+
+    pub fn of(workspace: &str, kind: DeviceKind) -> Self {
+        let mut stage = Self {
+            app: App::new(false, Vec::new()),
+            size: (80, 24),
+            outcome: Status::Passed,
+            printed: String::new(),
+            sent: Vec::new(),
+            answers_previews: true,
+            folder: TempDir::new().unwrap(),
+            device: made_up::device(kind),
+            last: None,
+        };
+        stage.write("blur.yaml", workspace).write("kernel.ptx", KERNEL);
+        stage.app.switch_to(stage.folder.path().join("blur.yaml"));
+        stage.settle();
+        stage
+    }
+
+    /// Unseen by the lab, until `run`.
+    pub fn write(&mut self, name: &str, text: &str) -> &mut Self {
+        std::fs::write(self.folder.path().join(name), text).unwrap();
+        self
+    }
+
+    pub fn workspace(&self) -> String {
+        std::fs::read_to_string(self.folder.path().join("blur.yaml")).unwrap()
+    }
+
+    /// Keys by name, a space between them; a word in quotes is typed.
+    pub fn press(&mut self, keys: &str) -> &mut Self {
+        for (position, part) in keys.split('\'').enumerate() {
+            let typed =
+                part.chars().map(|letter| if letter == ' ' { "space".into() } else { letter.to_string() });
+            let keys: Vec<String> = if position % 2 == 1 {
+                typed.collect()
+            } else {
+                part.split_whitespace().map(String::from).collect()
+            };
+            for key in keys {
+                self.app.press(&key);
+                self.settle();
+            }
+        }
+        self
+    }
+
+    pub fn hear(&mut self, event: Event) -> &mut Self {
+        self.app.hear(event);
+        self
+    }
+
+    pub fn start(&mut self) -> u64 {
+        let number = self.app.results.started + 1;
+        self.hear(Event::Started { number, changed: vec!["kernel.ptx".into()] });
+        number
+    }
+
+    pub fn run(&mut self) -> &mut Self {
+        let (number, path, text) = (self.start(), self.folder.path().join("blur.yaml"), self.workspace());
+        let request = Request { gpu: self.device.gpu.clone(), overrides: Vec::new() };
+        let preparation = Preparer::default().prepare(&path, &text, &request, &mut InProcess, &mut drop);
+        let baseline = self.last.as_ref().map(|last| last.number);
+        let (mut status, mut diagnostics, mut runs) = (self.outcome, Vec::new(), Vec::new());
+        match &preparation.result {
+            Ok(prepared) => {
+                let variants = prepared.plan.variants.iter().zip(number..);
+                runs.extend(
+                    variants.map(|(it, age)| made_up::run(it, &self.device, status, age, baseline.is_some())),
+                );
+                runs[0].printed.clone_from(&self.printed);
+            }
+            Err(failure) => (status, diagnostics) = (failure.status, failure.diagnostics.clone()),
+        }
+        let report = Arc::new(Report {
+            number,
+            path,
+            text: text.into(),
+            status,
+            device: Some(self.device.clone()),
+            diagnostics,
+            prepared: preparation.result.ok().map(Arc::new),
+            runs,
+            baseline,
+            pinned: self.app.pinned,
+            latency: Duration::from_millis(27),
+            settled: true,
+        });
+        if status <= Status::Failed {
+            self.last = Some(report.clone());
+        }
+        self.hear(Event::Watching(preparation.watched))
+            .hear(Event::Report(report))
+            .hear(Event::Phase(Phase::Idle))
+    }
+
+    /// Carries out effects until there are no more.
+    pub fn settle(&mut self) {
+        loop {
+            self.app.fit(self.size.0, self.size.1);
+            if !self.app.has_effects() {
+                return;
+            }
+            for effect in self.app.take_effects() {
+                match effect {
+                    Effect::Background(job) => job()(&mut self.app),
+                    Effect::Lab(command) => self.obey(command),
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    fn obey(&mut self, command: Command) {
+        self.sent.push(command.clone());
+        match command {
+            Command::Open(_) | Command::Refresh | Command::Rerun => _ = self.run(),
+            Command::Preview { ticket, preview } if self.answers_previews => {
+                let last = self.last.as_ref().ok_or(Diagnostic::error("nothing ran"));
+                let answer = last.map(|report| made_up::answer(report, &preview));
+                self.hear(Event::Preview { ticket, answer });
+            }
+            _ => {}
+        }
+    }
+
+    pub fn sized(&mut self, width: u16, height: u16) -> &mut Self {
+        self.size = (width, height);
+        self
+    }
+
+    pub fn screen(&mut self) -> String {
+        self.text_of(|app| app.layout.screen)
+    }
+
+    /// The title, the verdict and the problem.
+    pub fn heading(&mut self) -> String {
+        self.text_of(|app| app.layout.title.union(app.layout.problem))
+    }
+
+    pub fn pane(&mut self, pane: Pane) -> String {
+        self.text_of(|app| app.layout.slots.iter().find(|slot| slot.shown == pane).unwrap().area)
+    }
+
+    pub fn buffer(&mut self) -> Buffer {
+        self.settle();
+        let mut buffer = Buffer::empty(self.app.layout.screen);
+        screen::draw(&self.app, &mut buffer);
+        buffer
+    }
+
+    fn text_of(&mut self, area: impl Fn(&App) -> Rect) -> String {
+        let buffer = self.buffer();
+        let row = |row: Rect| {
+            row.positions().map(|at| buffer[at].symbol()).collect::<String>().trim_end().to_owned()
+        };
+        area(&self.app).rows().map(row).collect::<Vec<_>>().join("\n")
+    }
+}

@@ -1,0 +1,88 @@
+//! The colours. They are mid-tones on the terminal's own background, so that one set reads on dark and on light.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::style::{Color, Modifier, Style};
+use ratatui::text::Span;
+
+use crate::diagnostic::{Severity, Status};
+use crate::measure::Verdict;
+
+pub const ACCENT: Color = Color::Indexed(33);
+pub const GOOD: Color = Color::Indexed(35);
+pub const BAD: Color = Color::Indexed(197);
+pub const WARNING: Color = Color::Indexed(172);
+pub const VALUE: Color = Color::Indexed(37);
+pub const SPECIAL: Color = Color::Indexed(134);
+pub const MUTED: Color = Color::Indexed(244);
+pub const FRAME: Color = Color::Indexed(242);
+
+/// Rises in lightness, and leaves red, amber and purple to mean that something is wrong.
+pub const RAMP: [u8; 14] = [17, 18, 24, 25, 31, 37, 36, 42, 78, 114, 113, 149, 185, 227];
+
+/// Reversed, so that it stands out without colour too.
+pub fn badge(color: Color) -> Style {
+    Style::new().fg(color).add_modifier(Modifier::REVERSED | Modifier::BOLD)
+}
+
+pub fn badged(text: &str, color: Color) -> Span<'static> {
+    Span::styled(format!(" {text} "), badge(color))
+}
+
+pub fn of_verdict(verdict: Verdict) -> Color {
+    match verdict {
+        Verdict::Faster => GOOD,
+        Verdict::Slower => BAD,
+        Verdict::CannotTell => WARNING,
+        Verdict::Same | Verdict::Unchanged => MUTED,
+    }
+}
+
+pub fn of_status(status: Status) -> (&'static str, Color) {
+    match status {
+        Status::Passed => ("✓", GOOD),
+        Status::Failed | Status::Invalid | Status::Faulted => ("✗", BAD),
+        Status::Unavailable => ("!", WARNING),
+    }
+}
+
+pub fn of_severity(severity: Severity) -> (&'static str, Color) {
+    match severity {
+        Severity::Error => ("✗", BAD),
+        Severity::Warning => ("!", WARNING),
+        Severity::Note => ("·", ACCENT),
+    }
+}
+
+/// The red, green and blue of an xterm colour above the first sixteen.
+pub fn rgb(color: Color) -> [u8; 3] {
+    let level = |step: u8| if step == 0 { 0 } else { 55 + 40 * step };
+    match color {
+        Color::Indexed(index @ 16..232) => {
+            [(index - 16) / 36, (index - 16) / 6 % 6, (index - 16) % 6].map(level)
+        }
+        Color::Indexed(index @ 232..) => [8 + 10 * (index - 232); 3],
+        _ => [0; 3],
+    }
+}
+
+pub fn remove_color(buffer: &mut Buffer) {
+    for cell in &mut buffer.content {
+        cell.set_fg(Color::Reset).set_bg(Color::Reset);
+    }
+}
+
+/// Turns an area grey. Pictures keep their lightness, and text becomes muted.
+pub fn fade(buffer: &mut Buffer, area: Rect) {
+    let grey = |color| {
+        let [red, green, blue] = rgb(color).map(u32::from);
+        Color::Indexed(236 + ((3 * red + 6 * green + blue) * 14 / 2550) as u8)
+    };
+    for position in area.positions() {
+        let cell = &mut buffer[position];
+        (cell.fg, cell.bg) = match cell.bg {
+            Color::Reset => (MUTED, Color::Reset),
+            background => (grey(cell.fg), grey(background)),
+        };
+    }
+}

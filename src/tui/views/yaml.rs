@@ -1,0 +1,206 @@
+//! The full-screen editor of the workspace's YAML, with errors at their lines as you type.
+
+use crossterm::event::{MouseEvent, MouseEventKind};
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Position, Rect};
+use ratatui::style::{Style, Stylize};
+use ratatui::text::Line;
+
+use super::{Flow, View};
+use crate::diagnostic::Diagnostic;
+use crate::tui::app::App;
+use crate::tui::keys::Motion;
+use crate::tui::widgets::syntax::{Language, highlight};
+use crate::tui::widgets::{self, TextBox, put};
+use crate::tui::{file, theme};
+
+const GUTTER: usize = 7;
+const ERROR_ROWS: u16 = 3;
+
+/// `line` counts from 1.
+pub fn open(app: &mut App, line: u32) {
+    let Some(file) = &mut app.file else { return app.complain(file::NONE_OPEN) };
+    file.reload();
+    let mut input = TextBox::new(file.text());
+    input.go_to(line.saturating_sub(1) as usize, 0);
+    let base = file.text().to_owned();
+    app.open(YamlEditor {
+        input,
+        base,
+        checked: None,
+        errors: Vec::new(),
+        area: Rect::ZERO,
+        top: 0,
+        warned: false,
+    });
+}
+
+struct YamlEditor {
+    input: TextBox,
+    /// The file's text that this one was made from.
+    base: String,
+    /// The text and the run that `errors` are for.
+    checked: Option<(String, u64)>,
+    errors: Vec<Diagnostic>,
+    area: Rect,
+    top: usize,
+    /// Esc was pressed once on unsaved text.
+    warned: bool,
+}
+
+impl YamlEditor {
+    fn save(&mut self, app: &mut App) {
+        let saved = file::change(app, |on_disk| match on_disk == self.base {
+            true => Ok(self.input.text().to_owned()),
+            false => Err(Diagnostic::error("not saved: the file was changed outside klab")
+                .help("ctrl-r loads that text, and alt-u then brings yours back")),
+        });
+        if saved.is_ok() {
+            self.base = self.input.text().to_owned();
+        }
+        app.tell(saved.map(|()| "saved".into()));
+    }
+
+    fn load(&mut self, app: &App) {
+        if let Some(file) = &app.file {
+            self.base = file.text().to_owned();
+            self.input.load(&self.base);
+        }
+    }
+
+    fn error_at(&self, app: &App, line: usize) -> Option<&Diagnostic> {
+        let file = app.file.as_ref()?;
+        self.errors
+            .iter()
+            .find(|it| it.place.as_ref().is_some_and(|at| file.holds(at) && at.line as usize == line + 1))
+    }
+
+    fn draw_line(&self, app: &App, buffer: &mut Buffer, area: Rect, line: usize, text: &str) {
+        let (current, error) = (line == self.input.position().0, self.error_at(app, line));
+        let number = format!(" {:>4}", line + 1).fg(if current { theme::ACCENT } else { theme::MUTED });
+        put(buffer, area, vec![if error.is_some() { "✗" } else { " " }.fg(theme::BAD), number]);
+        let area = widgets::indented(area, GUTTER);
+        match current {
+            true => self.input.draw_line(buffer, area, Some(Language::Yaml)),
+            false => put(buffer, area, highlight(Language::Yaml, text)),
+        }
+        let Some((error, place)) = error.and_then(|error| Some((error, error.place.as_ref()?))) else {
+            return;
+        };
+        put(
+            buffer,
+            widgets::indented(area, widgets::width(text) + 2),
+            format!("← {}", error.message).fg(theme::BAD),
+        );
+        if place.column > 0 && widgets::width(text) + 2 < area.width.into() {
+            let before: String = text.chars().take(place.column as usize - 1).collect();
+            let rest = widgets::indented(area, widgets::width(&before));
+            let width = place.width.clamp(1, rest.width.max(1).into()) as u16;
+            buffer.set_style(Rect { width, ..rest }, Style::new().fg(theme::BAD).underlined());
+        }
+    }
+}
+
+impl View for YamlEditor {
+    fn fit(&mut self, app: &App) {
+        if !self.unsaved() && app.file.as_ref().is_some_and(|file| file.text() != self.base) {
+            self.load(app);
+        }
+        let run = app.results.latest.as_ref().map_or(0, |report| report.number);
+        if self.checked.as_ref().is_none_or(|(text, checked)| text != self.input.text() || *checked != run) {
+            self.errors = file::outlook(app, self.input.text()).errors;
+            self.checked = Some((self.input.text().to_owned(), run));
+        }
+        self.area = widgets::split_bottom(super::inside(app.layout.body), ERROR_ROWS).0;
+        let count = self.input.text().split('\n').count();
+        self.top = widgets::keep_in_view(self.top, self.input.position().0, count, self.area.height);
+    }
+
+    fn draw(&self, app: &App, buffer: &mut Buffer) {
+        let Some(file) = &app.file else { return };
+        let state = match (self.unsaved(), file.text() == self.base) {
+            (_, false) => " · changed outside klab",
+            (true, _) => " · unsaved",
+            _ => "",
+        };
+        let inside = super::window(buffer, app.layout.body, &format!("{}{state}", file.name()));
+        let lines = self.input.text().split('\n').enumerate().skip(self.top).take(self.area.height.into());
+        for (line, text) in lines {
+            self.draw_line(
+                app,
+                buffer,
+                widgets::row(self.area, line - self.top),
+                line,
+                text.trim_end_matches('\r'),
+            );
+        }
+        widgets::scrollbar(buffer, self.area, self.top, self.input.text().split('\n').count());
+
+        let foot = widgets::split_bottom(inside, ERROR_ROWS).1;
+        let (note, color) = match self.error_at(app, self.input.position().0).or(self.errors.first()) {
+            Some(error) => {
+                let line = error
+                    .place
+                    .as_ref()
+                    .filter(|place| place.line > 0)
+                    .map(|place| format!("line {}: ", place.line));
+                (format!("✗ {}{}", line.unwrap_or_default(), file::sentence(error)), theme::BAD)
+            }
+            None => ("✓ no errors".into(), theme::GOOD),
+        };
+        let note =
+            widgets::wrapped(&note, foot.width.into()).into_iter().map(|line| Line::from(line.fg(color)));
+        let rule = "─".repeat(foot.width.into()).fg(theme::FRAME);
+        widgets::put_lines(buffer, foot, std::iter::once(rule.into()).chain(note));
+    }
+
+    fn key(&mut self, app: &mut App, key: &str) -> Flow {
+        let warned = std::mem::take(&mut self.warned);
+        match (key, Motion::of_key(key)) {
+            ("esc", _) if self.unsaved() && !warned => {
+                self.warned = true;
+                app.complain("not saved: ctrl-s saves, and esc again discards");
+            }
+            ("esc", _) => return Flow::Close,
+            ("ctrl-s", _) => self.save(app),
+            ("ctrl-r", _) => self.load(app),
+            ("enter", _) => self.input.break_line(),
+            ("tab", _) => self.input.insert("  "),
+            ("ctrl-home", _) => self.input.go(Motion::First, 0),
+            ("ctrl-end", _) => self.input.go(Motion::Last, 0),
+            (_, Some(motion)) => self.input.go(motion, self.area.height.into()),
+            (key, None) => self.input.key(key),
+        }
+        Flow::Stay
+    }
+
+    fn paste(&mut self, _: &mut App, text: &str) {
+        self.input.insert(text);
+    }
+
+    fn mouse(&mut self, _: &mut App, mouse: MouseEvent) -> Flow {
+        if let Some(motion) = super::wheel(mouse) {
+            self.input.go(motion, 0);
+        } else if matches!(mouse.kind, MouseEventKind::Down(_))
+            && self.area.contains(Position::new(mouse.column, mouse.row))
+        {
+            let column = usize::from(mouse.column - self.area.x).saturating_sub(GUTTER);
+            self.input.go_to(self.top + usize::from(mouse.row - self.area.y), column);
+        }
+        Flow::Stay
+    }
+
+    fn unsaved(&self) -> bool {
+        self.input.text() != self.base
+    }
+
+    fn hints(&self) -> Vec<(&'static str, &'static str)> {
+        vec![
+            ("ctrl-s", "save and run"),
+            ("alt-u", "undo"),
+            ("alt-e", "redo"),
+            ("ctrl-r", "reload"),
+            ("esc", "close"),
+        ]
+    }
+}

@@ -1,0 +1,195 @@
+//! Pieces that panes and views are drawn with. All text reaches the screen through `put`, which makes it printable.
+
+pub mod charts;
+pub mod syntax;
+mod text_box;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::style::{Color, Stylize};
+use ratatui::text::{Line, Span};
+use ratatui::widgets::{Block, BorderType, Clear, Widget};
+pub use text_box::TextBox;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+use super::theme;
+use crate::text::printable;
+
+/// Text as it appears on one line of the screen.
+pub fn shown(text: &str) -> String {
+    printable(text).replace('\t', "    ").replace('\n', " ")
+}
+
+pub fn width(text: &str) -> usize {
+    shown(text).width()
+}
+
+/// The first `columns` columns, ending in an ellipsis if there was more.
+pub fn clipped(text: &str, columns: usize) -> String {
+    let text = shown(text);
+    if text.width() <= columns {
+        return text;
+    }
+    let mut used = 0;
+    let fits = |letter: &char| {
+        used += letter.width().unwrap_or(0);
+        used < columns
+    };
+    text.chars().take_while(fits).chain((columns > 0).then_some('…')).collect()
+}
+
+pub fn padded(text: &str, columns: usize) -> String {
+    let text = clipped(text, columns);
+    format!("{text}{}", " ".repeat(columns.saturating_sub(text.width())))
+}
+
+/// One row of an area; empty if it has no such row.
+pub fn row(area: Rect, row: usize) -> Rect {
+    let inside = row < area.height.into();
+    Rect { y: if inside { area.y + row as u16 } else { area.y }, height: inside.into(), ..area }
+}
+
+/// The area without its first `columns` columns.
+pub fn indented(area: Rect, columns: usize) -> Rect {
+    let columns = columns.min(area.width.into()) as u16;
+    Rect { x: area.x + columns, width: area.width - columns, ..area }
+}
+
+/// The first `rows` rows, and the rest.
+pub fn split_top(area: Rect, rows: u16) -> (Rect, Rect) {
+    let rows = rows.min(area.height);
+    (Rect { height: rows, ..area }, Rect { y: area.y + rows, height: area.height - rows, ..area })
+}
+
+/// The rest, and the last `rows` rows.
+pub fn split_bottom(area: Rect, rows: u16) -> (Rect, Rect) {
+    split_top(area, area.height.saturating_sub(rows))
+}
+
+/// Writes on the area's first row, with an ellipsis where the line is cut.
+pub fn put<'a>(buffer: &mut Buffer, area: Rect, line: impl Into<Line<'a>>) {
+    let area = row(area, 0).intersection(buffer.area);
+    if area.is_empty() {
+        return;
+    }
+    let mut line = line.into();
+    for span in &mut line.spans {
+        span.content = shown(&span.content).into();
+    }
+    buffer.set_line(area.x, area.y, &line, area.width);
+    if line.width() > area.width.into() {
+        buffer[(area.right() - 1, area.y)].set_char('…');
+    }
+}
+
+pub fn put_right<'a>(buffer: &mut Buffer, area: Rect, line: impl Into<Line<'a>>) {
+    let line = line.into();
+    put(buffer, indented(area, usize::from(area.width).saturating_sub(line.width())), line);
+}
+
+pub fn put_lines<'a>(buffer: &mut Buffer, area: Rect, lines: impl IntoIterator<Item = Line<'a>>) {
+    for (position, line) in lines.into_iter().take(area.height.into()).enumerate() {
+        put(buffer, row(area, position), line);
+    }
+}
+
+/// A line without its first `columns` columns.
+pub fn scrolled(spans: Vec<Span<'_>>, mut columns: usize) -> Line<'_> {
+    let mut cut = |span: Span| {
+        let hidden = |letter: &char| {
+            let hide = columns > 0;
+            columns = columns.saturating_sub(letter.width().unwrap_or(0));
+            hide
+        };
+        Span::styled(shown(&span.content).chars().skip_while(hidden).collect::<String>(), span.style)
+    };
+    spans.into_iter().map(&mut cut).collect()
+}
+
+/// Breaks at spaces where it can.
+pub fn wrapped(text: &str, columns: usize) -> Vec<String> {
+    let mut lines = Vec::new();
+    for paragraph in text.lines() {
+        let (mut line, mut used) = (String::new(), 0);
+        for letter in shown(paragraph).chars() {
+            let letter_width = letter.width().unwrap_or(0);
+            if used + letter_width > columns && used > 0 {
+                let at = if letter == ' ' { None } else { line.rfind(' ').filter(|at| *at > 0) };
+                let rest = line.split_off(at.map_or(line.len(), |at| at + 1));
+                lines.push(std::mem::replace(&mut line, rest));
+                used = line.width();
+                if letter == ' ' {
+                    continue;
+                }
+            }
+            line.push(letter);
+            used += letter_width;
+        }
+        lines.push(line);
+    }
+    lines
+}
+
+/// Says why a pane has nothing else to show.
+pub fn put_note(buffer: &mut Buffer, area: Rect, text: &str) {
+    put_lines(
+        buffer,
+        area,
+        wrapped(text, area.width.into()).into_iter().map(|line| line.fg(theme::MUTED).into()),
+    );
+}
+
+/// Columns as wide as their widest cell, two spaces apart.
+pub fn table(rows: Vec<Vec<Span<'static>>>) -> Vec<Line<'static>> {
+    let widest =
+        |column| rows.iter().filter_map(|row| row.get(column)).map(|cell: &Span| width(&cell.content)).max();
+    let widths: Vec<usize> = (0..).map_while(widest).collect();
+    let line = |row: Vec<Span>| {
+        let last = row.len().saturating_sub(1);
+        let cells = row.into_iter().zip(&widths).enumerate().filter(|(_, (_, width))| **width > 0);
+        cells
+            .map(|(column, (cell, width))| {
+                let text =
+                    if column == last { shown(&cell.content) } else { padded(&cell.content, width + 2) };
+                Span::styled(text, cell.style)
+            })
+            .collect()
+    };
+    rows.into_iter().map(line).collect()
+}
+
+/// Heavy when it has the focus, so that the focus shows without colour.
+pub fn frame(buffer: &mut Buffer, area: Rect, focused: bool) {
+    let (kind, color): (_, Color) =
+        if focused { (BorderType::Thick, theme::ACCENT) } else { (BorderType::Rounded, theme::FRAME) };
+    Clear.render(area, buffer);
+    Block::bordered().border_type(kind).border_style(color).render(area, buffer);
+}
+
+/// Marks on the frame to the right of `inside` which part of `count` rows is in view.
+pub fn scrollbar(buffer: &mut Buffer, inside: Rect, top: usize, count: usize) {
+    let height = usize::from(inside.height);
+    if count > height && height > 0 {
+        let length = (height * height / count).max(1);
+        let start = ((height - length) * top / (count - height)).min(height - length);
+        for position in start..start + length {
+            put(buffer, Rect { x: inside.right() + 1, width: 1, ..row(inside, position) }, "▐");
+        }
+    }
+}
+
+/// The first row in view, moved no further than keeps `selected` there.
+pub fn keep_in_view(top: usize, selected: usize, count: usize, height: u16) -> usize {
+    let height = usize::from(height).max(1);
+    let margin = if height > 6 { 2 } else { 0 };
+    let top = top.max((selected + margin + 1).saturating_sub(height)).min(selected.saturating_sub(margin));
+    top.min(count.saturating_sub(height))
+}
+
+/// `16,777,216`.
+pub fn grouped(count: u64) -> String {
+    match count {
+        0..1000 => count.to_string(),
+        _ => format!("{},{:03}", grouped(count / 1000), count % 1000),
+    }
+}

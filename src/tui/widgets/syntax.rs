@@ -1,0 +1,106 @@
+//! Colours one line of YAML, C++ or assembly. It looks at no other line, so any part of a huge file draws at once.
+
+use ratatui::style::{Style, Stylize};
+use ratatui::text::Span;
+
+use crate::tui::theme;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Language {
+    Yaml,
+    Cpp,
+    Assembly,
+}
+
+const KEYWORDS: &str = "auto bool break case char class const constexpr continue default do double else enum extern \
+    false float for half if inline int long namespace return short signed size_t sizeof static struct switch \
+    template true typedef typename unsigned using void volatile while";
+const BUILT_INS: [&str; 5] = ["threadIdx", "blockIdx", "blockDim", "gridDim", "warpSize"];
+
+pub fn highlight(language: Language, line: &str) -> Vec<Span<'_>> {
+    let mut spans = Vec::new();
+    let (mut at, mut had_opcode) = (0, false);
+    while let Some(first) = line[at..].chars().next() {
+        let (before, rest) = line.split_at(at);
+        let length = token_length(language, before, rest, first);
+        let (token, after) = rest.split_at(length);
+        let style = match language {
+            _ if starts_comment(language, before, rest) => Style::new().fg(theme::MUTED),
+            _ if matches!(first, '"' | '\'') => Style::new().fg(theme::GOOD),
+            Language::Yaml if is_word(language, first) && (after == ":" || after.starts_with(": ")) => {
+                Style::new().fg(theme::ACCENT)
+            }
+            _ if first.is_ascii_digit() => Style::new().fg(theme::WARNING),
+            Language::Cpp if token.starts_with(['#']) || token.starts_with("__") => {
+                Style::new().fg(theme::SPECIAL)
+            }
+            Language::Cpp if BUILT_INS.contains(&token) => Style::new().fg(theme::VALUE),
+            Language::Cpp if KEYWORDS.split(' ').any(|word| word == token) => Style::new().fg(theme::ACCENT),
+            Language::Assembly if first == '.' => {
+                had_opcode = true;
+                Style::new().fg(theme::SPECIAL)
+            }
+            Language::Assembly if matches!(first, '%' | '@') => Style::new().fg(theme::VALUE),
+            Language::Assembly if first.is_alphabetic() && !std::mem::replace(&mut had_opcode, true) => {
+                Style::new().fg(theme::ACCENT)
+            }
+            _ => Style::new(),
+        };
+        spans.push(Span::styled(token, style));
+        at += length;
+    }
+    spans
+}
+
+/// Reverses every occurrence of `needle`, in either letter case.
+pub fn mark<'a>(spans: Vec<Span<'a>>, needle: &str) -> Vec<Span<'a>> {
+    if needle.is_empty() {
+        return spans;
+    }
+    let whole: String = spans.iter().map(|span| span.content.to_ascii_lowercase()).collect();
+    let needle = needle.to_ascii_lowercase();
+    let found: Vec<usize> = whole.match_indices(&needle).map(|(at, _)| at).collect();
+    let (mut marked, mut at) = (Vec::new(), 0);
+    for span in &spans {
+        for letter in span.content.chars() {
+            let piece = Span::styled(letter.to_string(), span.style);
+            let inside = found.iter().any(|start| (*start..start + needle.len()).contains(&at));
+            marked.push(if inside { piece.fg(theme::WARNING).reversed() } else { piece });
+            at += letter.len_utf8();
+        }
+    }
+    marked
+}
+
+fn starts_comment(language: Language, before: &str, rest: &str) -> bool {
+    match language {
+        Language::Yaml => rest.starts_with('#') && before.chars().next_back().is_none_or(char::is_whitespace),
+        _ => {
+            rest.starts_with("//")
+                || rest.starts_with("/*")
+                || (before.trim().is_empty() && rest.starts_with("* "))
+        }
+    }
+}
+
+fn is_word(language: Language, letter: char) -> bool {
+    let also = match language {
+        Language::Yaml => "_.",
+        Language::Cpp => "_#",
+        Language::Assembly => "_.%$@!",
+    };
+    letter.is_alphanumeric() || also.contains(letter)
+}
+
+fn token_length(language: Language, before: &str, rest: &str, first: char) -> usize {
+    let found = if starts_comment(language, before, rest) {
+        rest.strip_prefix("/*").and_then(|body| body.find("*/")).map(|end| end + 4)
+    } else if matches!(first, '"' | '\'') {
+        rest[1..].find(first).map(|end| end + 2)
+    } else if is_word(language, first) {
+        rest.find(|letter| !(is_word(language, letter) || first.is_ascii_digit() && letter == '.'))
+    } else {
+        Some(first.len_utf8())
+    };
+    found.unwrap_or(rest.len())
+}
