@@ -48,6 +48,8 @@ enum Command {
     Worker,
     #[command(hide = true)]
     Compiler,
+    #[command(hide = true)]
+    Sanitized { order: PathBuf },
 }
 
 pub fn main() -> ExitCode {
@@ -70,6 +72,7 @@ fn dispatch(command: Option<Command>, file: Option<PathBuf>, shared: &Shared) ->
         Command::Conv(args) => conv::run(args, shared),
         Command::Schema => schema::run(),
         Command::Supervisor => served(worker::serve_supervisor()),
+        Command::Sanitized { order } => worker::serve_sanitized(&order).map(|()| Status::Passed),
         Command::Worker => served(worker::serve_worker()),
         Command::Compiler => served(worker::serve_compiler()),
     }

@@ -1,10 +1,12 @@
 //! What `--device` names, and opening it.
 
+use std::process::Command;
+
 use serde::{Deserialize, Serialize};
 
 use super::Device;
 use super::cpu::Cpu;
-use super::cuda::Cuda;
+use super::cuda::{self, Cuda};
 use crate::diagnostic::{Diagnostic, Failure};
 use crate::gpu::Gpu;
 use crate::outcome::{DeviceInfo, DeviceKind};
@@ -16,6 +18,14 @@ pub struct Choice {
     pub ordinal: u32,
     /// What the CPU device models.
     pub model: Gpu,
+}
+
+/// A vendor's tool that watches a whole process.
+pub struct Sanitizer {
+    /// One for each of its checks, still lacking the program to run.
+    pub commands: fn() -> Result<Vec<Command>, Failure>,
+    /// From all that such a command printed.
+    pub findings: fn(&str) -> Result<Vec<Diagnostic>, Failure>,
 }
 
 impl Choice {
@@ -52,10 +62,22 @@ impl Choice {
         Ok((device, info))
     }
 
+    /// `None` for a device that has its own, or none.
+    pub fn sanitizer(&self) -> Option<Sanitizer> {
+        let sanitizer =
+            Sanitizer { commands: cuda::sanitizer::commands, findings: cuda::sanitizer::findings };
+        (self.kind == Some(DeviceKind::Cuda)).then_some(sanitizer)
+    }
+
+    /// In a process under that sanitizer.
+    pub fn open_sanitized(&self) -> Result<Box<dyn Device>, Failure> {
+        Ok(Box::new(Cuda::open(self.ordinal, true)?))
+    }
+
     fn open_kind(&self, kind: DeviceKind) -> Result<Box<dyn Device>, Failure> {
         Ok(match kind {
             DeviceKind::Cpu => cpu_modelling(self.model.clone()),
-            DeviceKind::Cuda => Box::new(Cuda::open(self.ordinal)?),
+            DeviceKind::Cuda => Box::new(Cuda::open(self.ordinal, false)?),
             DeviceKind::Hip => {
                 return Err(Failure::unavailable(Diagnostic::error("this klab has no HIP back end")));
             }

@@ -8,7 +8,7 @@ mod instruments;
 mod interface;
 mod timer;
 
-pub use choice::{Choice, cpu_modelling};
+pub use choice::{Choice, Sanitizer, cpu_modelling};
 pub use host::{pattern_bytes, read_vec};
 pub use instruments::Instruments;
 pub use interface::{

@@ -6,6 +6,7 @@ use super::residency::Residency;
 use crate::device::{self, Command, Control, Device, DeviceError, Result};
 use crate::diagnostic::Diagnostic;
 use crate::outcome::{Profile, Run};
+use crate::plan::Variant;
 
 /// With a place for `findings`, a device that has a sanitizer uses it.
 pub fn execute(
@@ -77,4 +78,12 @@ fn profile_steps(on: &mut Residency, build: &Build, context: &Context) -> Result
     }
     on.device.take_printed();
     Ok(profiles)
+}
+
+/// One run and nothing else, for a sanitizer outside the process to watch.
+pub fn launch_once(device: Box<dyn Device>, variant: &Variant, context: &Context) -> Result<()> {
+    let on = &mut Residency::new(device);
+    let build = Build::load(on, variant, context)?;
+    build.refresh(on, 0, context)?;
+    on.device.execute(&build.steps.concat(), &context.control(&*on.device, variant.timeout))
 }

@@ -60,6 +60,8 @@ pub struct Task {
     pub runs: Vec<Option<Run>>,
     /// Only a new process can use the device again.
     pub lost: bool,
+    /// The variants whose checked launch was made and did not time out, even if it faulted.
+    pub ended: Vec<usize>,
     sampling: Option<Sampling>,
 }
 
@@ -92,7 +94,12 @@ impl Runner {
     /// Makes the checked launches. A variant's failure goes into its run; an error here is the whole job's.
     pub fn start(&mut self, job: &Job, context: &Context) -> Result<Task> {
         self.viewing = None;
-        let mut task = Task { runs: vec![None; job.plan.variants.len()], lost: false, sampling: None };
+        let mut task = Task {
+            runs: vec![None; job.plan.variants.len()],
+            lost: false,
+            ended: Vec::new(),
+            sampling: None,
+        };
         let pairs = self.check_all(job, context, &mut task);
         if task.lost || matches!(pairs, Err(DeviceError::Lost(_))) {
             return pairs.map(|_| task);
@@ -171,6 +178,10 @@ impl Runner {
                 run.contrast = baseline.as_ref().map(contrast).transpose()?;
                 Ok(checked)
             });
+            let timeout = context.control(&*self.on.device, variant.timeout).timeout;
+            if run.wall_ms > 0.0 && (checked.is_ok() || run.wall_ms < timeout.as_secs_f64() * 1e3) {
+                task.ended.push(index);
+            }
             // An evaluation that was told to stop reports it as an error of its own.
             if context.cancelled.load(Ordering::Relaxed) && !matches!(checked, Err(DeviceError::Lost(_))) {
                 return Err(DeviceError::Cancelled);

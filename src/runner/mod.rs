@@ -19,6 +19,7 @@ use std::time::Duration;
 
 use crate::blob::Blobs;
 use crate::device::{Control, Device};
+pub use instruments::launch_once;
 pub use job::{Job, Options, Runner, Task};
 
 /// What a job needs from whoever runs it.

@@ -8,8 +8,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::child;
 use super::protocol::{self, Request, Response, Ticket};
+use super::{child, sanitized};
 use crate::blob::Blobs;
 use crate::device::{Choice, DeviceError, Result};
 use crate::diagnostic::{Diagnostic, Failure};
@@ -32,6 +32,8 @@ struct Worker {
     inbox: Receiver<Message>,
     /// Taken from the inbox during a job, to be served after it.
     deferred: Option<Message>,
+    /// Once `auto` is settled.
+    opened: Option<Choice>,
     runner: std::result::Result<Runner, Failure>,
 }
 
@@ -41,7 +43,7 @@ pub fn serve() -> io::Result<()> {
     let (sender, inbox) = mpsc::channel();
     thread::spawn(move || listen(&sender));
     let unopened = Failure::unavailable(Diagnostic::error("no device is open"));
-    let mut worker = Worker { output, inbox, deferred: None, runner: Err(unopened) };
+    let mut worker = Worker { output, inbox, deferred: None, opened: None, runner: Err(unopened) };
     let mut blobs = Blobs::default();
     while let Some(message) = worker.deferred.take().or_else(|| worker.inbox.recv().ok()) {
         let response = match message.request {
@@ -90,6 +92,7 @@ impl Worker {
     fn open(&mut self, choice: &Choice) -> Response {
         match choice.open() {
             Ok((device, info)) => {
+                self.opened = Some(Choice { kind: Some(info.kind), ..choice.clone() });
                 self.runner = Ok(Runner::new(device));
                 Response::Opened(Box::new(info))
             }
@@ -118,6 +121,9 @@ impl Worker {
         let context = Context { blobs, cancelled, progress: &progress };
         let update = |task: &Task| respond(&output, ticket, &Response::Update(task.runs.clone()));
         let mut task = self.runner()?.start(job, &context)?;
+        if job.options.sanitize {
+            self.sanitize(job, &context, &mut task)?;
+        }
         if !task.is_settled() && task.runs.iter().flatten().any(|run| run.wall_ms > SLOW_LAUNCH_MS) {
             update(&task);
         }
@@ -139,6 +145,23 @@ impl Worker {
             }
         }
         Ok(Response::Finished { runs: task.runs, lost: task.lost })
+    }
+
+    fn sanitize(&self, job: &Job, context: &Context, task: &mut Task) -> Result<()> {
+        let Some((choice, sanitizer)) = self.opened.as_ref().and_then(|it| Some((it, it.sanitizer()?)))
+        else {
+            return Ok(());
+        };
+        for (index, (variant, run)) in job.plan.variants.iter().zip(&mut task.runs).enumerate() {
+            if let Some(run) = run.as_mut().filter(|_| task.ended.contains(&index)) {
+                sanitized::add_findings(&sanitizer, choice, variant, context, run);
+            }
+        }
+        if context.cancelled.load(Ordering::Relaxed) && !task.lost {
+            Err(DeviceError::Cancelled)
+        } else {
+            Ok(())
+        }
     }
 
     /// For `pause`, or until anything else arrives.

@@ -39,17 +39,20 @@ pub struct Cuda {
     nvml: Option<Nvml>,
     capture: Capture,
     allocations: HashMap<Address, Memory>,
+    sanitized: bool,
 }
 
 impl Cuda {
-    pub fn open(ordinal: u32) -> Result<Self> {
+    /// Under a sanitizer, guards and poison would hide from it what it looks for, and it needs line info.
+    pub fn open(ordinal: u32, sanitized: bool) -> Result<Self> {
         driver::require_library()?;
         // SAFETY: the worker's only other thread reads its input, never the environment.
         // klab has a cache of its own, and a hit in the driver's would lose the log that tells of spills.
         unsafe { std::env::set_var("CUDA_CACHE_DISABLE", "1") };
-        let (cupti, nvml) = (thread::spawn(cupti::find_library), thread::spawn(Nvml::start));
+        let (cupti, nvml) =
+            (thread::spawn(move || (!sanitized).then(cupti::find_library)?), thread::spawn(Nvml::start));
         let driver = Driver::open(ordinal)?;
-        let assembler = Assembler::new(&driver);
+        let assembler = Assembler::new(&driver, sanitized);
         let mut queue = Queue::new(Support::load(&assembler)?)?;
         let mut stopwatch =
             Stopwatch::new(&mut queue, driver.gpu.l2, Cupti::start(cupti.join().ok().flatten()))?;
@@ -67,7 +70,18 @@ impl Cuda {
         let (checks, capture, nvml) =
             (Checks::new()?, Capture::start().map_err(uncaptured)?, nvml.join().ok().flatten());
         let (pci_address, allocations) = (driver.pci_address, HashMap::new());
-        Ok(Self { info, pci_address, assembler, queue, checks, stopwatch, nvml, capture, allocations })
+        Ok(Self {
+            info,
+            pci_address,
+            assembler,
+            queue,
+            checks,
+            stopwatch,
+            nvml,
+            capture,
+            allocations,
+            sanitized,
+        })
     }
 }
 
@@ -83,7 +97,7 @@ impl Device for Cuda {
     }
 
     fn guard_bytes(&self) -> u64 {
-        64 << 10
+        if self.sanitized { 0 } else { 64 << 10 }
     }
 
     fn default_timeout(&self) -> Duration {
@@ -144,6 +158,9 @@ impl Device for Cuda {
     }
 
     fn execute(&mut self, commands: &[Command], control: &Control) -> Result<()> {
+        let wanted =
+            |command: &&Command| !(self.sanitized && matches!(command, Command::Fill { poison: true, .. }));
+        let commands = &commands.iter().filter(wanted).cloned().collect::<Vec<_>>();
         let mut result = self
             .capture
             .with_standard_error(|| self.queue.execute(commands, control).and_then(|()| flush_printf()));

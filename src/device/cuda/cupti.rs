@@ -10,6 +10,8 @@ use libloading::Library;
 use crate::kernel::toolkit;
 
 const BUFFER_WORDS: usize = 1 << 15;
+/// The other kind of kernel record runs each launch alone, and reads 1.5 µs high.
+const KERNELS: u32 = CUpti_ActivityKind::CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL as u32;
 const FLUSH_FORCED: u32 = 1;
 
 type NextRecord = unsafe extern "C" fn(*mut u8, usize, *mut *mut u32) -> u32;
@@ -34,13 +36,6 @@ pub struct Cupti {
     disable: WithNumber,
     flush: WithNumber,
     tracing: bool,
-}
-
-fn kind() -> u32 {
-    if std::env::var_os("KLAB_SERIAL").is_some() {
-        return CUpti_ActivityKind::CUPTI_ACTIVITY_KIND_KERNEL as u32;
-    }
-    CUpti_ActivityKind::CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL as u32
 }
 
 /// Slow enough to be worth doing while the driver starts.
@@ -75,7 +70,7 @@ impl Cupti {
     pub fn trace(&mut self, on: bool) -> Result<(), String> {
         if self.tracing != on {
             // SAFETY: both take an activity kind.
-            succeeded(unsafe { if on { (self.enable)(kind()) } else { (self.disable)(kind()) } })?;
+            succeeded(unsafe { if on { (self.enable)(KERNELS) } else { (self.disable)(KERNELS) } })?;
             self.tracing = on;
         }
         Ok(())
@@ -113,7 +108,7 @@ unsafe extern "C" fn take_buffer(
     // have kept their places in every version of the kernel record since CUDA 12.0.
     unsafe {
         while NEXT_RECORD.get().is_some_and(|next| next(buffer, valid, &mut record) == 0) {
-            if *record == kind() {
+            if *record == KERNELS {
                 let kernel = record.cast::<CUpti_ActivityKernel9>();
                 let launch_order = ((*kernel).correlationId, (*kernel).gridId);
                 records.push(Record { launch_order, start: (*kernel).start, end: (*kernel).end });

@@ -20,22 +20,24 @@ pub struct Assembler {
     library: PathBuf,
     arch: Arch,
     cuda_version: String,
+    line_info: bool,
 }
 
 impl Assembler {
-    pub fn new(driver: &Driver) -> Self {
+    pub fn new(driver: &Driver, line_info: bool) -> Self {
         Self {
             library: driver.library_path(),
             arch: driver.gpu.arch.clone(),
+            line_info,
             cuda_version: driver.cuda_version(),
         }
     }
 
     /// `label` is the file that errors name.
     pub fn assemble(&self, ptx: &Blob, label: &str) -> Result<Compiled, Failure> {
-        remembered(&self.library, &(&self.arch, &self.cuda_version, ptx.id()), || {
+        remembered(&self.library, &(&self.arch, &self.cuda_version, self.line_info, ptx.id()), || {
             let (mut info, mut complaints) = (vec![0u8; LOG_BYTES], vec![0u8; LOG_BYTES]);
-            let linked = link(ptx.bytes(), &mut info, &mut complaints);
+            let linked = link(ptx.bytes(), self.line_info, &mut info, &mut complaints);
             let text = |log: &[u8]| {
                 CStr::from_bytes_until_nul(log).unwrap_or_default().to_string_lossy().into_owned()
             };
@@ -61,7 +63,7 @@ impl Assembler {
     }
 }
 
-fn link(ptx: &[u8], info: &mut [u8], complaints: &mut [u8]) -> Result<Vec<u8>, CUresult> {
+fn link(ptx: &[u8], line_info: bool, info: &mut [u8], complaints: &mut [u8]) -> Result<Vec<u8>, CUresult> {
     let ok = |code| if code == CUresult::CUDA_SUCCESS { Ok(()) } else { Err(code) };
     let number = |value: usize| value as *mut c_void;
     let (mut options, mut values): (Vec<Jit>, Vec<*mut c_void>) = [
@@ -70,6 +72,7 @@ fn link(ptx: &[u8], info: &mut [u8], complaints: &mut [u8]) -> Result<Vec<u8>, C
         (Jit::CU_JIT_ERROR_LOG_BUFFER, complaints.as_mut_ptr().cast()),
         (Jit::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, number(complaints.len() - 1)),
         (Jit::CU_JIT_LOG_VERBOSE, number(1)),
+        (Jit::CU_JIT_GENERATE_LINE_INFO, number(line_info.into())),
     ]
     .into_iter()
     .unzip();

@@ -12,6 +12,7 @@ mod modules;
 mod nvml;
 mod printing;
 mod queue;
+pub mod sanitizer;
 mod support;
 mod tensor_map;
 #[cfg(test)]

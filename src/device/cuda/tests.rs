@@ -32,7 +32,7 @@ fn assert_near(a: f64, b: f64, scale: f64) {
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
 fn gpu_checks_equal_the_reference_for_every_type() {
-    let gpu = &mut Cuda::open(0).unwrap();
+    let gpu = &mut Cuda::open(0, false).unwrap();
     let slack = upload(gpu, bytemuck::cast_slice(&Vec::from_iter((0..COUNT).map(|i| (i % 3) as f32))), 0);
     for dtype in DType::ALL {
         let size = dtype.size();
@@ -80,7 +80,7 @@ fn gpu_checks_equal_the_reference_for_every_type() {
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
 fn gpu_fills_copies_and_differences_are_exact_at_any_alignment() {
-    let gpu = &mut Cuda::open(0).unwrap();
+    let gpu = &mut Cuda::open(0, false).unwrap();
     let (cancelled, progress) = (AtomicBool::new(false), |_| {});
     let control = Control { timeout: Duration::from_secs(5), cancelled: &cancelled, progress: &progress };
     for (offset, bytes) in [(0, 100_000), (16, 4099), (3, 4099), (8, 9)] {
