@@ -14,6 +14,7 @@ mod plan;
 mod reference;
 mod report;
 mod runner;
+mod scaffold;
 mod shell;
 mod tensor;
 mod text;

@@ -1,8 +1,14 @@
 //! The command line: one file a command.
 
 mod check;
+mod completions;
 mod conv;
+mod doctor;
 mod export;
+mod inspect;
+mod kernel_options;
+mod new;
+mod occupancy;
 mod output;
 mod run;
 mod schema;
@@ -40,6 +46,18 @@ enum Command {
     Check(check::Args),
     /// Ask whether an int8 convolution has an optimised implementation, and how its filter is reordered
     Conv(conv::Args),
+    /// Write a workspace from a kernel's signature, or write out an example
+    New(new::Args),
+    /// Show a kernel file's entries, parameters and resources
+    Inspect(inspect::Args),
+    /// Work out how many blocks fit on an SM, and what limits them
+    Occupancy(occupancy::Args),
+    /// Show what was found on this machine, and how to get the rest
+    Doctor(doctor::Args),
+    /// Print a shell's completion script
+    Completions(completions::Args),
+    /// Print the man page
+    Man,
     /// Print the JSON Schema of a workspace, for editors
     Schema,
     #[command(hide = true)]
@@ -70,6 +88,12 @@ fn dispatch(command: Option<Command>, file: Option<PathBuf>, shared: &Shared) ->
         Command::Run(args) => run::run(args, shared),
         Command::Check(args) => check::run(args, shared),
         Command::Conv(args) => conv::run(args, shared),
+        Command::New(args) => new::run(args, shared),
+        Command::Inspect(args) => inspect::run(args, shared),
+        Command::Occupancy(args) => occupancy::run(args, shared),
+        Command::Doctor(args) => doctor::run(args, shared),
+        Command::Completions(args) => completions::run(args),
+        Command::Man => completions::man(),
         Command::Schema => schema::run(),
         Command::Supervisor => served(worker::serve_supervisor()),
         Command::Sanitized { order } => worker::serve_sanitized(&order).map(|()| Status::Passed),

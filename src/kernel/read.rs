@@ -1,5 +1,9 @@
 //! Turns PTX, a cubin or a fatbin into an artifact.
 
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
 use super::compile::ptx_label;
 use super::cubin::Cubin;
 use super::{Artifact, Format, SourceFile, fatbin, log, ptx, signature};
@@ -14,11 +18,24 @@ pub fn is_binary(file: &SourceFile) -> bool {
     [ELF_MAGIC, &fatbin::MAGIC].iter().any(|magic| file.text.bytes().starts_with(magic))
 }
 
+/// Whether a file starts as a GPU's binary does, and not as a host program.
+pub fn is_gpu_binary(path: &Path) -> bool {
+    let mut head = [0; 24];
+    path.is_file()
+        && File::open(path).and_then(|mut file| file.read_exact(&mut head)).is_ok()
+        && (head.starts_with(&fatbin::MAGIC)
+            || head.starts_with(ELF_MAGIC) && machine(&head) == Some(EM_CUDA))
+}
+
+fn machine(elf: &[u8]) -> Option<u64> {
+    fatbin::field(elf, 18, 2)
+}
+
 pub fn from_binary(file: &SourceFile, ptx: Option<&SourceFile>, arch: &Arch) -> Result<Artifact, Failure> {
     let bytes = file.text.bytes();
     let read = if bytes.starts_with(&fatbin::MAGIC) {
         from_fatbin(file, arch)
-    } else if fatbin::field(bytes, 18, 2).is_none_or(|machine| machine == EM_CUDA) {
+    } else if machine(bytes).is_none_or(|machine| machine == EM_CUDA) {
         from_cubin(&file.name, file.text.clone(), ptx, "")
     } else {
         let error = Diagnostic::error(format!("{} is a host program or library", file.name));

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::flow::Usage;
 use super::ptx::{Function, Linkage, Module, Operand, Space, Variable};
 use super::{Bounds, Entry, Global, Param, ParamType, names};
 use crate::gpu::{Dim3, Resources};
@@ -14,7 +15,7 @@ pub fn entries(module: &Module) -> Vec<Entry> {
         .map(|function| Entry {
             name: function.name.into(),
             display: names::display(function.name),
-            params: params(function),
+            params: params(module, function),
             bounds: bounds(function),
             resources: Resources::nvidia(None, index.static_shared(function)),
             place: Some(module.place(function.position)),
@@ -45,7 +46,7 @@ pub fn is_compiler_made(symbol: &str) -> bool {
         .any(|p| symbol.starts_with(p))
 }
 
-fn params(function: &Function) -> Vec<Param> {
+fn params<'a>(module: &Module<'a>, function: &Function<'a>) -> Vec<Param> {
     let mut end = 0u64;
     let param = |variable: &Variable| {
         let offset = end.next_multiple_of(variable.alignment());
@@ -59,7 +60,13 @@ fn params(function: &Function) -> Vec<Param> {
             read_only_cached: false,
         }
     };
-    function.params.iter().map(param).collect()
+    let mut params: Vec<Param> = function.params.iter().map(param).collect();
+    if function.instructions().any(|instruction| instruction.mnemonic.contains(".nc")) {
+        Usage::of(module, function)
+            .read_only_cached()
+            .for_each(|index| params[index].read_only_cached = true);
+    }
+    params
 }
 
 fn param_type(variable: &Variable) -> ParamType {

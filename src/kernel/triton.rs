@@ -20,6 +20,7 @@ pub struct LaunchHints {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Descriptor {
     pub box_shape: Vec<u32>,
+    pub element_bytes: u32,
     /// In bytes; 0 is none.
     pub swizzle: u32,
 }
@@ -49,6 +50,8 @@ struct Metadata {
 #[derive(Deserialize)]
 struct DescriptorMetadata {
     block_size: Vec<u32>,
+    #[serde(default)]
+    elem_size: u32,
     /// The driver's enumeration: none, then 32, 64 and 128 bytes.
     #[serde(default)]
     swizzle: u32,
@@ -82,6 +85,7 @@ pub fn hints(json: &[u8]) -> serde_json::Result<Option<LaunchHints>> {
         descriptors: (metadata.tensordesc_meta.into_iter().flatten())
             .map(|map| Descriptor {
                 box_shape: map.block_size,
+                element_bytes: map.elem_size,
                 swizzle: [0, 32, 64, 128][map.swizzle.min(3) as usize],
             })
             .collect(),

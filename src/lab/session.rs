@@ -59,6 +59,11 @@ impl Session {
         &self.interrupt
     }
 
+    /// Opens the device, if no pass has yet.
+    pub fn device(&mut self) -> Result<DeviceInfo, Failure> {
+        self.connect(&drop).map(|(_, device)| device)
+    }
+
     pub fn set_device(&mut self, device: String) {
         self.options.device = device;
         self.connection = None;

@@ -40,6 +40,8 @@ pub struct Options {
     pub sanitize: bool,
     /// Adds a line profile to each launch.
     pub profile: bool,
+    /// Loads the kernels and reports their resources and occupancy, but launches nothing.
+    pub load_only: bool,
 }
 
 pub struct Runner {
@@ -171,6 +173,10 @@ impl Runner {
             let named = baselines.iter().find(|old| old.build.variant.name == variant.name);
             let baseline = named.or(first.map(|first: &Pair| &first.checked)).cloned();
             let run = task.runs[index].insert(Run::default());
+            if job.options.load_only {
+                run.launches = Build::load(&mut self.on, variant, context)?.launches;
+                continue;
+            }
             let checked = self.check(variant, &rivals, &job.options, context, run).and_then(|checked| {
                 let contrast = |old: &Rc<Checked>| {
                     contrast::between(&mut self.on, &checked, old, job.options.always_time)

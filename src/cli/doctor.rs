@@ -1,0 +1,121 @@
+//! `klab doctor`: what was found on this machine, and how to get the rest.
+
+use serde::Serialize;
+
+use super::{Shared, output};
+use crate::diagnostic::{Failure, Status};
+use crate::kernel::{self, nvrtc, toolkit};
+use crate::lab::{Options, Session};
+use crate::text::{self, printable};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print one JSON document
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Document {
+    version: u32,
+    klab: &'static str,
+    checks: Vec<Finding>,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    name: &'static str,
+    /// What it is needed for.
+    purpose: &'static str,
+    found: bool,
+    detail: String,
+    help: Option<String>,
+}
+
+/// What was found, or why it was not.
+type Outcome = Result<String, String>;
+
+/// A missing part is an answer, not a failure: the exit code is 0.
+pub fn run(args: Args, shared: &Shared) -> Result<Status, Failure> {
+    let checks = findings(shared);
+    if args.json {
+        output::print_json(&Document { version: 1, klab: env!("CARGO_PKG_VERSION"), checks })?;
+        return Ok(Status::Passed);
+    }
+    let mut text = format!("klab {}\n", env!("CARGO_PKG_VERSION"));
+    for Finding { name, purpose, found, detail, help } in checks {
+        text += &format!("{} {name:13}{detail}\n", if found { "✓" } else { "✗" });
+        text.extend(help.map(|help| format!("{:15}For {purpose}, {help}\n", "")));
+    }
+    output::print(&printable(&text)).map(|()| Status::Passed)
+}
+
+fn findings(shared: &Shared) -> Vec<Finding> {
+    let finding = |name, purpose, outcome: Outcome, help: &str| {
+        let found = outcome.is_ok();
+        Finding {
+            name,
+            purpose,
+            found,
+            detail: outcome.unwrap_or_else(|why| why),
+            help: (!found).then(|| help.into()),
+        }
+    };
+    let nvrtc = nvrtc::load().map_err(reason);
+    let compiler = nvrtc
+        .clone()
+        .and_then(|nvrtc| Ok(format!("{}.{}, {}", nvrtc.version.0, nvrtc.version.1, path(nvrtc::locate())?)));
+    let headers =
+        nvrtc.ok().and_then(|nvrtc| nvrtc.include_dirs.iter().find(|dir| dir.join("cuda_fp16.h").exists()));
+    let cupti = "install a CUDA toolkit, or run: pip install 'nvidia-cuda-cupti==13.0.*'; timing uses events meanwhile";
+    vec![
+        finding("CPU device", "running PTX without a GPU", device("cpu", shared), "check `--gpu`"),
+        finding(
+            "CUDA",
+            "timing on NVIDIA GPUs",
+            device("cuda", shared),
+            "install NVIDIA's driver; PTX runs on the CPU device meanwhile",
+        ),
+        finding("CUPTI", "the sharpest timings", path(toolkit::library("cupti").first()), cupti),
+        finding("NVRTC", ".cu kernels", compiler, nvrtc::INSTALL),
+        finding("CUDA headers", "cuda_fp16.h and its like", path(headers), nvrtc::INSTALL),
+        finding(
+            "ptxas",
+            "register counts without a GPU",
+            path(toolkit::program("ptxas")),
+            kernel::INSTALL_PTXAS,
+        ),
+        finding("nvdisasm", "showing SASS", path(toolkit::program("nvdisasm")), kernel::INSTALL_NVDISASM),
+        finding(
+            "cache",
+            "keeping compiled kernels",
+            cache(),
+            "set KLAB_CACHE to a folder that you can write to",
+        ),
+    ]
+}
+
+/// Opened in a worker, as for a run.
+fn device(name: &str, shared: &Shared) -> Outcome {
+    let info = Session::new(Options { device: name.into(), ..shared.lab_options() }, false)
+        .device()
+        .map_err(reason)?;
+    let mut parts =
+        vec![crate::report::words::device(&info), info.gpu.arch.to_string(), text::bytes(info.gpu.memory)];
+    parts.extend(info.driver.map(|driver| format!("driver {driver}")));
+    Ok(parts.join(", "))
+}
+
+fn cache() -> Outcome {
+    let folder = kernel::cache_dir().ok_or("there is no home folder")?;
+    let writable = std::fs::create_dir_all(&folder).and_then(|()| tempfile::tempfile_in(&folder));
+    writable.map(|_| folder.display().to_string()).map_err(|error| format!("{}: {error}", folder.display()))
+}
+
+fn path(found: Option<impl AsRef<std::path::Path>>) -> Outcome {
+    found.map(|path| path.as_ref().display().to_string()).ok_or_else(|| "not found".into())
+}
+
+fn reason(failure: Failure) -> String {
+    failure.diagnostics.into_iter().next().map(|diagnostic| diagnostic.message).unwrap_or_default()
+}

@@ -1,0 +1,59 @@
+//! `klab new`: a first workspace, from a kernel or from the examples.
+
+use std::path::{Path, PathBuf};
+
+use super::kernel_options::KernelOptions;
+use super::{Shared, output};
+use crate::diagnostic::{Diagnostic, Failure, Status};
+use crate::scaffold;
+use crate::text::printable;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A kernel file; with neither this nor --example, the examples are listed
+    kernel: Option<PathBuf>,
+    /// Write out a built-in example, with its kernel
+    #[arg(long, value_name = "NAME", conflicts_with = "kernel")]
+    example: Option<String>,
+    /// The workspace to write, or - for standard output; for an example, a folder [default: KERNEL.yaml, here]
+    #[arg(short, long, visible_alias = "out", value_name = "PATH")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    options: KernelOptions,
+}
+
+pub fn run(args: Args, shared: &Shared) -> Result<Status, Failure> {
+    let text = match (&args.kernel, &args.example) {
+        (Some(kernel), _) => from_kernel(kernel, &args, shared)?,
+        (None, Some(name)) => next_steps(&scaffold::write_example(name, &args.output.unwrap_or_default())?),
+        (None, None) => {
+            let examples = scaffold::examples();
+            let width = examples.iter().map(|example| example.name.len()).max().unwrap_or(0);
+            let lines =
+                examples.iter().map(|example| format!("  {:width$}  {}\n", example.name, example.summary));
+            format!("Give a kernel file, or one of these with --example:\n{}", lines.collect::<String>())
+        }
+    };
+    output::print(&printable(&text)).map(|()| Status::Passed)
+}
+
+fn from_kernel(kernel: &Path, args: &Args, shared: &Shared) -> Result<String, Failure> {
+    let name = Path::new(kernel.file_name().unwrap_or_default()).with_extension("yaml");
+    let path = match &args.output {
+        Some(folder) if folder.is_dir() => folder.join(name),
+        given => given.clone().unwrap_or(name),
+    };
+    let prints = path == Path::new("-");
+    if !prints && path.exists() {
+        let error = Diagnostic::error(format!("{} exists", path.display()));
+        return Err(error.help("name another file with `-o`, or print the workspace with `-o -`").into());
+    }
+    let opened = args.options.open(kernel, shared)?;
+    let folder = path.parent().unwrap_or(Path::new(""));
+    let text = scaffold::workspace_text(kernel, &opened, &args.options.choice(shared), folder)?;
+    if prints { Ok(text) } else { scaffold::write_workspace(&path, &text).map(|()| next_steps(&path)) }
+}
+
+fn next_steps(path: &Path) -> String {
+    format!("{} is ready: open it with `klab`, or run it once with `klab run`\n", path.display())
+}

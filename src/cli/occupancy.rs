@@ -1,0 +1,214 @@
+//! `klab occupancy`: the calculator, for given numbers, a kernel file or a workspace.
+
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use super::kernel_options::KernelOptions;
+use super::{Shared, output};
+use crate::diagnostic::{Diagnostic, Failure, Status};
+use crate::expr::{Binding, Expr, Scope};
+use crate::gpu::{Dim3, Geometry, Gpu, Resources, VendorResources};
+use crate::kernel::compile::InProcess;
+use crate::lab::{Preparer, Session};
+use crate::outcome::DeviceKind;
+use crate::plan::{Request, Step, Variant};
+use crate::report::occupancy::{self, Case};
+use crate::text::{self, printable};
+use crate::{scaffold, workspace};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A workspace or a kernel file, whose figures the flags then override
+    file: Option<PathBuf>,
+    /// Registers a thread; on AMD, VGPRs [default: unknown]
+    #[arg(long, visible_alias = "vgprs", value_name = "R")]
+    registers: Option<u32>,
+    /// Threads in a block, as 256 or 32x8
+    #[arg(long, value_name = "B", value_parser = dims, required_unless_present_any = ["file", "list"])]
+    block: Option<Dim3>,
+    /// Static shared bytes, as 4096 or 4KiB; on AMD, LDS
+    #[arg(long, value_name = "S", value_parser = count)]
+    static_shared: Option<u32>,
+    /// Dynamic shared bytes
+    #[arg(long, value_name = "D", value_parser = count)]
+    shared: Option<u32>,
+    /// The preferred shared-memory percentage
+    #[arg(long, value_name = "P", value_parser = clap::value_parser!(u8).range(0..=100))]
+    carveout: Option<u8>,
+    /// Blocks in the grid, for the waves
+    #[arg(long, value_name = "G", value_parser = dims)]
+    grid: Option<Dim3>,
+    /// Blocks in a cluster
+    #[arg(long, value_name = "C", value_parser = dims)]
+    cluster: Option<Dim3>,
+    /// On AMD, accumulation registers
+    #[arg(long, value_name = "A")]
+    agprs: Option<u32>,
+    /// On AMD, scalar registers
+    #[arg(long, value_name = "N")]
+    sgprs: Option<u32>,
+    #[command(flatten)]
+    options: KernelOptions,
+    /// List the GPUs that klab knows by name
+    #[arg(long, conflicts_with_all = ["file", "json"])]
+    list: bool,
+    /// Print one JSON document
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args, shared: &Shared) -> Result<Status, Failure> {
+    if args.list {
+        let line = |gpu: Gpu| {
+            format!(
+                "{:14}{:9}{:>4} SMs {:>8}\n",
+                gpu.name,
+                gpu.arch.to_string(),
+                gpu.sms,
+                text::bytes(gpu.memory)
+            )
+        };
+        return output::print(&Gpu::all().map(line).collect::<String>()).map(|()| Status::Passed);
+    }
+    let (gpu, mut cases) = match &args.file {
+        None => (Gpu::named(shared.gpu_name())?, vec![Case::new(Resources::nvidia(None, 0), Dim3::ONE)]),
+        Some(file) if scaffold::is_kernel(file) => of_kernel(file, &args, shared)?,
+        Some(file) => of_workspace(file, shared)?,
+    };
+    for case in &mut cases {
+        args.apply(case, &gpu)?;
+    }
+    if args.json {
+        output::print_json(&occupancy::document(&gpu, &cases))?;
+    } else {
+        output::print(&printable(&occupancy::description(&gpu, &cases)))?;
+    }
+    Ok(Status::Passed)
+}
+
+impl Args {
+    fn apply(&self, case: &mut Case, gpu: &Gpu) -> Result<(), Diagnostic> {
+        let before = (case.resources, case.geometry);
+        let (resources, geometry) = (&mut case.resources, &mut case.geometry);
+        if gpu.arch.is_amd() && self.file.is_none() && self.registers.is_some() {
+            resources.vendor = VendorResources::Amd { vgprs: 0, agprs: 0, sgprs: 0, wave: gpu.limits.warp };
+        }
+        match &mut resources.vendor {
+            VendorResources::Amd { vgprs, agprs, sgprs, .. } => {
+                for (count, given) in [(vgprs, self.registers), (agprs, self.agprs), (sgprs, self.sgprs)] {
+                    *count = given.unwrap_or(*count);
+                }
+            }
+            _ if self.agprs.or(self.sgprs).is_some() => {
+                let error = Diagnostic::error("--agprs and --sgprs need an AMD GPU, and --registers");
+                return Err(error.help("as in `--gpu gfx942 --registers 64 --sgprs 40`"));
+            }
+            VendorResources::Nvidia { registers, .. } => *registers = self.registers.or(*registers),
+        }
+        resources.static_shared = self.static_shared.unwrap_or(resources.static_shared);
+        *geometry = Geometry {
+            grid: self.grid.unwrap_or(geometry.grid),
+            block: self.block.unwrap_or(geometry.block),
+            cluster: self.cluster.or(geometry.cluster),
+            shared: self.shared.unwrap_or(geometry.shared),
+            carveout: self.carveout.or(geometry.carveout),
+            ..*geometry
+        };
+        case.has_grid |= self.grid.is_some();
+        case.drivers_answer.take_if(|_| before != (*resources, *geometry));
+        Ok(())
+    }
+}
+
+fn of_kernel(file: &Path, args: &Args, shared: &Shared) -> Result<(Gpu, Vec<Case>), Failure> {
+    let opened = args.options.open(file, shared)?;
+    let entry = opened.artifact.entry(args.options.choice(shared).entry.as_deref())?;
+    let hints = opened.artifact.hints.as_ref();
+    let usual = Dim3([entry.bounds.max_threads.unwrap_or(256).min(256), 1, 1]);
+    let block = entry.bounds.required_block.or(hints.map(|hints| hints.block)).unwrap_or(usual);
+    let mut case =
+        Case { name: Some(entry.display.clone()), bounds: entry.bounds, ..Case::new(entry.resources, block) };
+    case.geometry.shared = hints.map_or(0, |hints| hints.shared);
+    case.geometry.cluster = entry.bounds.required_cluster;
+    Ok((opened.gpu, vec![case]))
+}
+
+/// The driver's answers where there is a GPU and `--gpu` names no other; else the model's.
+fn of_workspace(file: &Path, shared: &Shared) -> Result<(Gpu, Vec<Case>), Failure> {
+    if shared.gpu.is_none() {
+        let mut options = shared.lab_options();
+        (options.run.load_only, options.run.untimed) = (true, true);
+        let mut session = Session::new(options, false);
+        let device = session.device()?;
+        if device.kind != DeviceKind::Cpu
+            && let Ok(report) = session.pass(file, Vec::new(), Instant::now(), &drop)
+        {
+            if report.status != Status::Passed {
+                let diagnostics =
+                    report.diagnostics.iter().chain(report.runs.iter().flat_map(|run| &run.diagnostics));
+                return Err(Failure { status: report.status, diagnostics: diagnostics.cloned().collect() });
+            }
+            let launches = report.variants().flat_map(|(variant, run)| {
+                variant.steps.iter().zip(&run.launches).map(move |(step, launch)| Case {
+                    resources: launch.resources,
+                    geometry: launch.geometry,
+                    drivers_answer: Some(launch.occupancy.clone()),
+                    ..case(variant, step)
+                })
+            });
+            return Ok((device.gpu, launches.collect()));
+        }
+    }
+    let request = Request { gpu: Gpu::named(shared.gpu_name())?, overrides: shared.overrides.clone() };
+    let mut preparer = Preparer::default();
+    preparer.assemble = true;
+    let plan = preparer
+        .prepare(file, &workspace::read_file(file)?, &request, &mut InProcess, &mut drop)
+        .result?
+        .plan;
+    let cases =
+        plan.variants.iter().flat_map(|variant| variant.steps.iter().map(move |step| case(variant, step)));
+    Ok((request.gpu, cases.collect()))
+}
+
+fn case(variant: &Variant, step: &Step) -> Case {
+    let prefix = variant.name.as_ref().map_or(String::new(), |name| format!("{name}: "));
+    Case {
+        name: Some(prefix + &step.name),
+        resources: step.entry.resources,
+        geometry: step.geometry,
+        has_grid: true,
+        bounds: step.entry.bounds,
+        drivers_answer: None,
+    }
+}
+
+struct NoNames;
+
+impl Scope for NoNames {
+    fn lookup(&self, _: &str) -> Option<Binding> {
+        None
+    }
+
+    fn names(&self) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+fn count(text: &str) -> Result<u32, String> {
+    let value = Expr::parse(text).and_then(|expr| expr.whole(&NoNames)).map_err(|error| error.message)?;
+    value.try_into().map_err(|_| format!("{value} is out of range"))
+}
+
+fn dims(text: &str) -> Result<Dim3, String> {
+    let axes: Vec<_> = match count(text) {
+        Ok(only) if !text.starts_with("0x") || only > 0 => vec![only],
+        _ => {
+            text.trim_matches(['[', ']']).split(['x', 'X', '×', ',']).map(count).collect::<Result<_, _>>()?
+        }
+    };
+    if axes.len() > 3 || axes.contains(&0) {
+        return Err("give one to three sizes of at least 1, as 256 or 32x8".into());
+    }
+    Ok(Dim3([0, 1, 2].map(|axis| axes.get(axis).copied().unwrap_or(1))))
+}

@@ -1,0 +1,134 @@
+//! What an entry's code says about the launch that it expects.
+
+use std::collections::HashMap;
+
+use crate::kernel::ptx::{Function, Instruction, Linkage, Module, Operand, Space, Statement};
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Threads {
+    /// For each axis, whether the thread's index is read.
+    pub in_block: [bool; 3],
+    /// For each axis whose block index is read.
+    pub share: [Option<Share>; 3],
+    pub reads_grid_size: bool,
+    pub loops: bool,
+    pub dynamic_shared: bool,
+    pub cooperative: bool,
+    /// It reaches the shared memory of other blocks.
+    pub clustered: bool,
+    /// The bytes that a barrier is first told to expect, over the tensor loads that follow.
+    pub tensor_box_bytes: Option<u64>,
+}
+
+/// How much of an axis one block takes. The later kinds are the more telling.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Share {
+    /// One row, or one item.
+    One,
+    /// So many elements.
+    Tile(std::cmp::Reverse<u64>),
+    /// The index is divided, to find a tile among several axes.
+    Unknown,
+    /// An element for each thread.
+    PerThread,
+}
+
+impl Threads {
+    pub fn of<'a>(module: &Module<'a>, entry: &Function<'a>) -> Self {
+        let is_dynamic = |name: &str| {
+            let mut variables =
+                module.variables.iter().chain(entry.variables().take_while(|_| module.version.0 < 3));
+            variables.any(|v| v.name == name && v.space == Space::Shared && v.linkage == Linkage::Extern)
+        };
+        let mut threads = Self { tensor_box_bytes: tensor_box_bytes(entry), ..Self::default() };
+        let called = |function: &&Function| {
+            let mut calls = entry.instructions().filter(|instruction| instruction.opcode() == "call");
+            calls.any(|call| call.operands.contains(&Operand::Name(function.name)))
+        };
+        for function in
+            std::iter::once(entry).chain(module.functions.iter().filter(|f| !f.is_entry).filter(called))
+        {
+            let (mut labels, mut holds) = (std::collections::HashSet::new(), HashMap::new());
+            for statement in function.body.iter().flatten() {
+                match statement {
+                    Statement::Label(name, _) => drop(labels.insert(*name)),
+                    Statement::Instruction(instruction) => {
+                        threads.note(instruction, &mut holds);
+                        for operand in &instruction.operands {
+                            operand.names(&mut |name| {
+                                threads.loops |= labels.contains(name);
+                                threads.dynamic_shared |= !name.starts_with('%') && is_dynamic(name);
+                            });
+                        }
+                    }
+                    _ => {}
+                }
+            }
+        }
+        threads
+    }
+
+    /// `holds` maps registers to the special registers that they are copies of.
+    fn note<'a>(&mut self, instruction: &Instruction<'a>, holds: &mut HashMap<&'a str, &'a str>) {
+        let [Operand::Name(result), sources @ ..] = &instruction.operands[..] else { return };
+        self.clustered |= instruction.opcode() == "mapa";
+        let special = |position: usize| match sources.get(position) {
+            Some(Operand::Name(name)) => holds.get(name).copied().unwrap_or(name),
+            _ => "",
+        };
+        let (first, second) = (special(0), special(1));
+        let axis = |name: &str, register| {
+            ["x", "y", "z"].iter().position(|axis| name.strip_prefix(register) == Some(axis))
+        };
+        for (name, other) in [(first, second), (second, first)] {
+            if let Some(axis) = axis(name, "%tid.") {
+                self.in_block[axis] = true;
+            }
+            self.reads_grid_size |= name.starts_with("%nctaid");
+            self.cooperative |= name == "%envreg1";
+            if let Some(axis) = axis(name, "%ctaid.") {
+                let tile = |size: u64| Share::Tile(std::cmp::Reverse(size));
+                let share = match (instruction.opcode(), sources.get(1)) {
+                    ("mul" | "mad" | "mul24" | "mad24", _) if other.starts_with("%ntid") => Share::PerThread,
+                    // Less than 16 is the size of an element, in a table with an entry for each block.
+                    ("mul" | "mad" | "mul24", Some(&Operand::Int(size @ 16..))) => tile(size as u64),
+                    ("shl", Some(&Operand::Int(bits @ 4..32))) => tile(1 << bits),
+                    ("div" | "rem", _) => Share::Unknown,
+                    _ => Share::One,
+                };
+                self.share[axis] = self.share[axis].max(Some(share));
+            }
+        }
+        // Twice the block's size, or twice its index, still means elements for each thread.
+        let scales_a_little =
+            matches!((instruction.opcode(), sources.get(1)), ("shl", Some(Operand::Int(0..4))));
+        let copies = matches!(instruction.opcode(), "mov" | "cvt") || scales_a_little;
+        if copies && ["%ctaid", "%ntid"].iter().any(|register| first.starts_with(register)) {
+            holds.insert(result, first);
+        } else {
+            holds.remove(result);
+        }
+    }
+}
+
+fn tensor_box_bytes(entry: &Function) -> Option<u64> {
+    let mut constants = HashMap::new();
+    let mut instructions = entry.instructions();
+    let expected = instructions.find_map(|instruction| {
+        if let ("mov", [Operand::Name(register), Operand::Int(value)]) =
+            (instruction.opcode(), &instruction.operands[..])
+        {
+            constants.insert(*register, *value);
+        }
+        match instruction.operands.last().filter(|_| instruction.has("expect_tx"))? {
+            Operand::Int(bytes) => Some(*bytes),
+            Operand::Name(register) => constants.get(register).copied(),
+            _ => None,
+        }
+    })?;
+    let following =
+        instructions.take_while(|instruction| !instruction.has("expect_tx") && !instruction.has("try_wait"));
+    u64::try_from(expected)
+        .ok()?
+        .checked_div(following.filter(|instruction| instruction.has("tensor")).count() as u64)
+}

@@ -1,0 +1,176 @@
+//! A workspace in the making, and its text.
+
+use std::fmt::{self, Display};
+
+use super::arguments;
+use super::launch::Launch;
+use crate::diagnostic::Diagnostic;
+use crate::gpu::Gpu;
+use crate::kernel::{Choice, Opened, meaning};
+use crate::tensor::DType;
+use crate::text::printable;
+
+/// `n` where buffers grow with it, and where they grow with its square.
+pub const LONG: u64 = 65536;
+pub const SIDE: u64 = 256;
+
+pub struct Draft {
+    pub kernel: String,
+    pub include_dirs: Vec<String>,
+    defines: Vec<(String, String)>,
+    /// With how many others the file holds, unless the kernel needs no naming.
+    entry: Option<(String, usize)>,
+    /// Where the default will not do.
+    gpu: Option<String>,
+    /// The value of every integer argument, and the unit of every size.
+    pub n: u64,
+    /// Some argument is `n`.
+    pub takes_sizes: bool,
+    pub launch: Launch,
+    args: Vec<Argument>,
+    pub buffers: Vec<Buffer>,
+    /// What came of trying it.
+    pub verdict: Option<String>,
+}
+
+pub struct Argument {
+    pub text: String,
+    pub remark: String,
+}
+
+pub struct Buffer {
+    pub name: String,
+    pub dtype: DType,
+    pub shape: Shape,
+    pub access: Option<&'static str>,
+    pub init: Option<&'static str>,
+    pub remark: Option<&'static str>,
+}
+
+/// `rank` axes of `n`, the first of them `factor` times as long.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Shape {
+    pub factor: u64,
+    pub rank: u32,
+    /// The kernel is told the rank, so only the factor may grow.
+    pub fixed_rank: bool,
+}
+
+impl Draft {
+    /// With several entries and none chosen, it is for the first.
+    pub fn new(opened: &Opened, choice: &Choice) -> Result<Self, Diagnostic> {
+        let Opened { artifact, gpu, .. } = opened;
+        let entry = match (&choice.entry, artifact.entries.first()) {
+            (None, Some(first)) => first,
+            (wanted, _) => artifact.entry(wanted.as_deref())?,
+        };
+        let reading = meaning::read(artifact, &[entry]).remove(0);
+        let launch = Launch::guess(artifact, entry, gpu, reading.threads.as_ref());
+        let (args, buffers) = arguments::guess(artifact, entry, &reading);
+        let takes_sizes = args.iter().any(|arg| arg.text.contains(": n}"));
+        let is_linear = launch.is_linear(reading.threads.as_ref(), takes_sizes)
+            && buffers.iter().all(|b| b.shape.rank <= 1);
+        let instance = artifact.instances.iter().find(|(_, symbol)| *symbol == entry.name);
+        let spelling = instance.map_or(artifact.entry_spelling(entry), |(written, _)| written);
+        let others = artifact.entries.len() - 1;
+        let needs_its_gpu = Gpu::named(Gpu::DEFAULT).is_ok_and(|default| artifact.runs_on(&default).is_err());
+        Ok(Self {
+            kernel: String::new(),
+            include_dirs: Vec::new(),
+            defines: choice.defines.clone(),
+            entry: (others > 0 || instance.is_some()).then(|| (spelling.into(), others)),
+            gpu: needs_its_gpu.then(|| gpu.arch.to_string()),
+            n: if is_linear { LONG } else { SIDE },
+            takes_sizes,
+            launch,
+            args,
+            buffers,
+            verdict: None,
+        })
+    }
+}
+
+impl Display for Draft {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(
+            f,
+            "# Written by `klab new`. Every size and value is a guess, and so is whatever is marked as one."
+        )?;
+        if let Some(verdict) = &self.verdict {
+            writeln!(f, "# {}", comment(verdict))?;
+        }
+        if let Some(gpu) = &self.gpu {
+            writeln!(f, "# The kernel is built for {gpu}: without that GPU, give `--gpu {gpu}`.")?;
+        }
+        writeln!(f, "kernel: {}", scalar(&self.kernel))?;
+        match &self.entry {
+            Some((entry, 0)) => writeln!(f, "entry: {}", scalar(entry))?,
+            Some((entry, others)) => {
+                writeln!(f, "entry: {}  # `klab inspect` lists the {others} more", scalar(entry))?
+            }
+            None => {}
+        }
+        if !self.defines.is_empty() {
+            let define = |(name, value): &(String, String)| format!("{}: {}", scalar(name), scalar(value));
+            writeln!(f, "defines: {{{}}}", self.defines.iter().map(define).collect::<Vec<_>>().join(", "))?;
+        }
+        if !self.include_dirs.is_empty() {
+            let flags: Vec<_> =
+                self.include_dirs.iter().map(|folder| scalar(&format!("-I{folder}"))).collect();
+            writeln!(f, "flags: [{}]", flags.join(", "))?;
+        }
+        writeln!(f, "vars: {{n: {}}}\n{}", self.n, self.launch)?;
+
+        writeln!(f, "args:{}", if self.args.is_empty() { " []" } else { "" })?;
+        let width =
+            self.args.iter().map(|arg| arg.text.len()).filter(|&width| width <= 40).max().unwrap_or(0);
+        for Argument { text, remark } in &self.args {
+            writeln!(f, "  - {text:width$}  # {}", comment(remark))?;
+        }
+        if !self.buffers.is_empty() {
+            writeln!(f, "buffers:")?;
+        }
+        for Buffer { name, dtype, shape, access, init, remark } in &self.buffers {
+            let key =
+                |key, value: &Option<&str>| value.map_or(String::new(), |value| format!(", {key}: {value}"));
+            let remark = remark.map_or(String::new(), |remark| format!("  # {remark}"));
+            writeln!(
+                f,
+                "  {name}: {{type: {dtype}, shape: {shape}{}{}}}{remark}",
+                key("access", access),
+                key("init", init)
+            )?;
+        }
+        let with_access = |access| self.buffers.iter().find(|buffer| buffer.access == Some(access));
+        if let Some(output) = with_access("write").or(with_access("read_write")).or(self.buffers.last()) {
+            let input = with_access("read").unwrap_or(output);
+            writeln!(f, "# Say what the result should be, and klab checks it at every save:")?;
+            writeln!(f, "# expect:\n#   {}: {{expr: \"2 * {}[i]\"}}", output.name, input.name)?;
+        }
+        Ok(())
+    }
+}
+
+impl Display for Shape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let first = if self.factor == 1 { "n".into() } else { format!("{} * n", self.factor) };
+        match self.rank {
+            0 => write!(f, "{}", self.factor),
+            1 => f.write_str(&first),
+            rank => write!(f, "[{first}{}]", ", n".repeat(rank as usize - 1)),
+        }
+    }
+}
+
+/// Quoted unless YAML is sure to read it back as this text.
+fn scalar(text: &str) -> String {
+    let is_plain = text.chars().all(|c| c.is_alphanumeric() || "_./".contains(c))
+        && serde_yaml::from_str::<serde_yaml::Value>(text)
+            .is_ok_and(|value| value.is_string() || value.is_u64());
+    if is_plain { text.into() } else { serde_json::Value::from(text).to_string() }
+}
+
+fn comment(text: &str) -> String {
+    let line = printable(text).replace(['\n', '\u{2028}', '\u{2029}'], " ");
+    format!("{line:.200}")
+}
