@@ -3,7 +3,7 @@
 pub mod buffer;
 pub mod diagnostics;
 pub mod json;
-pub mod profile;
 pub mod occupancy;
+pub mod profile;
 pub mod summary;
 pub mod words;

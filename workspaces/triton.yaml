@@ -1,0 +1,15 @@
+# A Triton softmax, rebuilt at each save of its Python file. Needs python3 with Triton, but no GPU.
+# The block, the shared memory and Triton's scratch arguments come from the JSON that the script writes beside the PTX.
+kernel: ${out}.ptx
+build:
+  run: python3 ../kernels/triton_softmax.py ${out} ${width}
+  watch: [../kernels/triton_softmax.py]
+vars: {rows: 512, columns: 200, width: 256}
+grid: rows
+args: [x, y, {i32: columns}]
+buffers:
+  x: {type: f32, shape: [rows, columns], init: {normal: [0, 2]}}
+  y: {type: f32, shape: [rows, columns]}
+expect:
+  y: {expr: "exp(x[i]) / sum(k, columns, exp(x[i0, k]))", rtol: 1e-5, atol: 1e-9}
+work: {bytes: 8 * rows * columns}
