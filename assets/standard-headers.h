@@ -12,6 +12,7 @@ namespace std { using ::size_t; using ::ptrdiff_t; }
 //# stdint.h inttypes.h cstdint
 #ifndef KLAB_STDINT
 #define KLAB_STDINT
+#pragma nv_diag_suppress 47  // libcu++ spells the same limits differently
 typedef signed char int8_t;
 typedef unsigned char uint8_t;
 typedef short int16_t;
@@ -45,6 +46,7 @@ using ::uint8_t; using ::uint16_t; using ::uint32_t; using ::uint64_t; using ::u
 
 //# limits.h climits
 #ifndef INT_MAX
+#pragma nv_diag_suppress 47
 #define CHAR_BIT 8
 #define SCHAR_MAX 127
 #define SCHAR_MIN (-128)
@@ -65,6 +67,7 @@ using ::uint8_t; using ::uint16_t; using ::uint32_t; using ::uint64_t; using ::u
 
 //# float.h cfloat
 #ifndef FLT_MAX
+#pragma nv_diag_suppress 47
 #define FLT_MAX 3.40282346638528859812e+38F
 #define FLT_MIN 1.17549435082228750797e-38F
 #define FLT_EPSILON 1.1920928955078125e-7F

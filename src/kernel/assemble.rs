@@ -42,7 +42,7 @@ pub fn disassemble(artifact: &Artifact, entry: &Entry, gpu: &Gpu) -> Result<Stri
     let code = listing.lines().skip_while(|line| line.trim() != start).skip(1);
     let code =
         code.take_while(|line| !line.starts_with("//-----")).map(str::trim).filter(|line| !line.is_empty());
-    let code = code.collect::<Vec<_>>().join("\n");
+    let code = code.filter(|line| !line.ends_with("NOP;")).collect::<Vec<_>>().join("\n");
     if code.is_empty() {
         let said = String::from_utf8_lossy(&output.stderr);
         return Err(Failure::unavailable(Diagnostic::error(format!(
@@ -54,14 +54,20 @@ pub fn disassemble(artifact: &Artifact, entry: &Entry, gpu: &Gpu) -> Result<Stri
 }
 
 fn ptxas(artifact: &Artifact, arch: &Arch) -> Result<Compiled, Failure> {
-    let ptxas = toolkit::program("ptxas").ok_or_else(|| missing("ptxas", INSTALL_PTXAS))?;
     let own = artifact.target.as_deref().unwrap_or_default();
     let keeps_own = own.ends_with(['a', 'f']) || !target::suits(own, true, arch);
     let target = if keeps_own { own.into() } else { arch.to_string() };
     let label = artifact.ptx.as_ref().map_or(&artifact.name, |ptx| &ptx.name);
-    cache::remembered(&ptxas, &(artifact.image.id(), &target, label), || {
-        run_ptxas(&ptxas, &target, label, &artifact.image)
-    })
+    let mut result = Err(missing("ptxas", INSTALL_PTXAS));
+    // The first may be too old, as the one that comes with Triton is for the newest PTX.
+    for ptxas in toolkit::programs("ptxas") {
+        let assemble = || run_ptxas(&ptxas, &target, label, &artifact.image);
+        result = cache::remembered(&ptxas, &(artifact.image.id(), &target, label), assemble);
+        if !matches!(&result, Err(failure) if failure.status == Status::Unavailable) {
+            break;
+        }
+    }
+    result
 }
 
 fn run_ptxas(ptxas: &Path, target: &str, label: &str, ptx: &Blob) -> Result<Compiled, Failure> {

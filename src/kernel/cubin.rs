@@ -187,9 +187,9 @@ impl<'a> Cubin<'a> {
         // Older assemblers record the count only in the top byte of the code section's `sh_info`.
         let in_section = self.section(&format!(".text.{name}")).map(|code| code.info >> 24);
         let registers = of_function(attribute::REGISTERS).or(in_section.filter(|&count| count > 0));
-        let reserves = self.capability >= 90 && self.symbols.iter().any(|s| s.name.contains("reservedSmem"));
+
         let shared = self.section(&format!(".nv.shared.{name}")).map_or(0, |section| section.size);
-        let shared = shared.saturating_sub(if reserves { RESERVED_SHARED } else { 0 });
+        let shared = shared.checked_sub(RESERVED_SHARED).filter(|_| self.capability >= 90).unwrap_or(shared);
         let resources = Resources {
             local: of_function(attribute::FRAME_SIZE).unwrap_or(0),
             ..Resources::nvidia(registers, shared.try_into().unwrap_or(u32::MAX))

@@ -22,11 +22,32 @@ pub fn library(stem: &str) -> Vec<PathBuf> {
 }
 
 pub fn program(name: &str) -> Option<PathBuf> {
+    programs(name).next()
+}
+
+/// Those on the `PATH` first.
+pub fn programs(name: &str) -> impl Iterator<Item = PathBuf> {
+    program_folders().map(move |folder| folder.join(name)).filter(|path| path.is_file())
+}
+
+/// Also as Debian names it, like `clang-19`; in each folder the highest version.
+pub fn llvm_programs(name: &str) -> impl Iterator<Item = PathBuf> {
+    let is_named = move |path: &PathBuf| {
+        let suffix = path.file_name().and_then(|file| file.to_str()?.strip_prefix(name));
+        suffix.is_some_and(|suffix| suffix.chars().all(|c| c == '-' || c.is_ascii_digit()))
+    };
+    program_folders().flat_map(move |folder| children(&folder, name)).filter(is_named)
+}
+
+fn program_folders() -> impl Iterator<Item = PathBuf> {
     let on_path = if env::var_os(OVERRIDE).is_some() { Vec::new() } else { paths("PATH") };
-    let in_folder = |folder: PathBuf| Some(folder.join(name)).filter(|path| path.is_file());
-    on_path.into_iter().find_map(in_folder).or_else(|| {
-        roots().iter().flat_map(|root| [root.join("bin"), root.join("llvm/bin")]).find_map(in_folder)
-    })
+    let installed =
+        std::iter::once_with(roots).flatten().flat_map(|root| [root.join("bin"), root.join("llvm/bin")]);
+    let mut seen = std::collections::HashSet::new();
+    on_path
+        .into_iter()
+        .chain(installed)
+        .filter(move |folder| folder.canonicalize().is_ok_and(|real| seen.insert(real)))
 }
 
 /// The entries of a folder whose names start with `prefix`, the highest version first.

@@ -6,7 +6,8 @@ use super::arguments;
 use super::launch::Launch;
 use crate::diagnostic::Diagnostic;
 use crate::gpu::Gpu;
-use crate::kernel::{Choice, Opened, meaning};
+use crate::kernel::meaning::{self, Meaning};
+use crate::kernel::{Choice, Opened};
 use crate::tensor::DType;
 use crate::text::printable;
 
@@ -72,6 +73,11 @@ impl Draft {
             && buffers.iter().all(|b| b.shape.rank <= 1);
         let instance = artifact.instances.iter().find(|(_, symbol)| *symbol == entry.name);
         let spelling = instance.map_or(artifact.entry_spelling(entry), |(written, _)| written);
+        let has_short_pointers = entry
+            .params
+            .iter()
+            .zip(&reading.meanings)
+            .any(|(param, meaning)| param.size == 4 && matches!(meaning, Meaning::Pointer(_)));
         let others = artifact.entries.len() - 1;
         let needs_its_gpu = Gpu::named(Gpu::DEFAULT).is_ok_and(|default| artifact.runs_on(&default).is_err());
         Ok(Self {
@@ -80,12 +86,20 @@ impl Draft {
             defines: choice.defines.clone(),
             entry: (others > 0 || instance.is_some()).then(|| (spelling.into(), others)),
             gpu: needs_its_gpu.then(|| gpu.arch.to_string()),
-            n: if is_linear { LONG } else { SIDE },
+            n: if is_linear {
+                LONG
+            } else if launch.shares.len() == 3 {
+                SIDE / 4
+            } else {
+                SIDE
+            },
             takes_sizes,
             launch,
             args,
             buffers,
-            verdict: None,
+            verdict: has_short_pointers.then(|| {
+                "Its pointers have 32 bits, which no current driver launches: compile it for 64.".into()
+            }),
         })
     }
 }

@@ -8,7 +8,7 @@ use crate::kernel::{Artifact, Entry};
 
 pub struct Launch {
     /// For each axis of the grid.
-    shares: Vec<Option<Share>>,
+    pub shares: Vec<Option<Share>>,
     pub block: Dim3,
     /// The kernel, or Triton's metadata, sets the block.
     pub block_is_required: bool,
@@ -32,7 +32,12 @@ impl Launch {
         // Cooperative groups read every axis to number the threads.
         let numbers_threads = cooperative && threads.in_block == [true; 3];
         let (uses, threads) = (threads, if numbers_threads { &unread } else { threads });
-        let axes = (0..3).rfind(|&axis| threads.share[axis].is_some()).map_or(1, |last| last + 1);
+        // Triton reads every axis to find a block's scratch.
+        let has_scratch =
+            hints.is_some_and(|hints| hints.scratch.iter().any(|scratch| scratch.bytes_per_block > 0));
+        let axes = (0..3)
+            .rfind(|&axis| threads.share[axis] > has_scratch.then_some(Share::One))
+            .map_or(1, |last| last + 1);
         let required = entry.bounds.required_block.or(hints.map(|hints| hints.block));
         let most =
             gpu.largest_block(&entry.resources).min(entry.bounds.max_threads.unwrap_or(u32::MAX)).max(1);

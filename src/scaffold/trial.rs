@@ -10,11 +10,14 @@ use crate::lab::{Options, Session};
 use crate::runner;
 
 const BUDGET: Duration = Duration::from_secs(10);
-const LAUNCH_TIMEOUT: &str = "3s";
-const MAX_ELEMENTS: u64 = 1 << 24;
+const LAUNCH_TIMEOUT: &str = "2s";
+const MAX_ELEMENTS: u64 = 1 << 22;
 const SMALLEST_N: u64 = 16;
 
 pub fn settle(draft: &mut Draft, opened: &Opened) {
+    if draft.verdict.is_some() {
+        return;
+    }
     shrink_to_fit(draft);
     let tried = (opened.artifact.ptx.is_some()).then(|| try_until_it_runs(draft, opened)).flatten();
     if tried != Some(Ok(())) {
@@ -49,8 +52,13 @@ fn try_until_it_runs(draft: &mut Draft, opened: &Opened) -> Option<Result<(), Di
                 let needed = (offset as u32 + 16).next_power_of_two().min(most_shared);
                 draft.launch.shared.replace(needed).is_some_and(|before| before < needed)
             }
-            Some((offset, name)) => grow(draft, name.trim_matches('`'), offset)
-                .unwrap_or_else(|| blocks.next().map(|block| draft.launch.block = block).is_some()),
+            Some((offset, name)) => grow(draft, name.trim_matches('`'), offset).unwrap_or_else(|| {
+                if name.contains("local memory") {
+                    lower_n(draft)
+                } else {
+                    blocks.next().map(|block| draft.launch.block = block).is_some()
+                }
+            }),
             None => error.message.contains("timed out") && lower_n(draft),
         };
         if !mended || started.elapsed() > BUDGET {
@@ -74,9 +82,10 @@ fn grow(draft: &mut Draft, name: &str, offset: u64) -> Option<bool> {
     let needed = (offset / buffer.dtype.size() + 1).max(elements(shape, n) + 1);
     let rank = match shape.rank {
         rank if shape.fixed_rank => rank,
-        // A little more than `n` is a halo or a vector; much more is another axis.
-        0 | 1 if n == LONG || !draft.takes_sizes || (needed <= 4 * n && shape.factor == 1) => 1,
-        rank => rank.max(2),
+        0 => 1,
+        // A few times more is a halo or a vector; much more is another axis.
+        rank if n == LONG || !draft.takes_sizes || needed <= 4 * n.saturating_pow(rank) => rank,
+        rank => rank + 1,
     };
     buffer.shape =
         Shape { factor: needed.div_ceil(n.saturating_pow(rank)).next_power_of_two(), rank, ..shape };
@@ -96,9 +105,9 @@ fn lower_n(draft: &mut Draft) -> bool {
 }
 
 fn shrink_to_fit(draft: &mut Draft) {
-    while draft.buffers.iter().any(|buffer| elements(buffer.shape, draft.n) > MAX_ELEMENTS / 4)
-        && lower_n(draft)
-    {}
+    while draft.buffers.iter().any(|buffer| elements(buffer.shape, draft.n) > MAX_ELEMENTS) && lower_n(draft)
+    {
+    }
 }
 
 /// For a kernel that overruns its shared memory: the most threads first, and of those the widest.

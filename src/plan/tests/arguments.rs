@@ -151,7 +151,7 @@ fn a_numba_array_takes_its_shape_and_byte_strides() {
 
 fn triton(params: &str) -> Bench {
     let scratch = [256, 0].map(|bytes_per_block| Scratch { bytes_per_block, align: 128 }).into();
-    let descriptors = vec![Descriptor { box_shape: vec![16, 64], swizzle: 128 }];
+    let descriptors = vec![Descriptor { element_bytes: 2, box_shape: vec![16, 64], swizzle: 128 }];
     let hints = LaunchHints {
         block: Dim3([128, 1, 1]),
         shared: 4096,
