@@ -55,7 +55,9 @@ def main() -> int:
     parser.add_argument("--check", action="store_true", help="only report PTX that is out of date")
     parser.add_argument("sources", nargs="*", type=Path)
     arguments = parser.parse_args()
-    everything = [source for folder in ("kernels", "tests") for source in sorted((ROOT / folder).rglob("*.cu"))]
+    everything = [
+        source for folder in ("kernels", "tests") for source in sorted((ROOT / folder).rglob("*.cu"))
+    ]
     sources = [source.resolve() for source in arguments.sources]
     sources = sources or [source for source in everything if source.with_suffix(".ptx").exists()]
     stale = 0

@@ -59,7 +59,9 @@ class Watch:
 
     def __init__(self, bench: Bench, *arguments: str) -> None:
         command = [str(bench.klab), "run", "--watch", "--json", *arguments]
-        self.process = subprocess.Popen(command, cwd=bench.folder, env=bench.environment, stdout=subprocess.PIPE)
+        self.process = subprocess.Popen(
+            command, cwd=bench.folder, env=bench.environment, stdout=subprocess.PIPE
+        )
 
     def result(self) -> Run:
         assert self.process.stdout

@@ -6,9 +6,6 @@ from collections import Counter
 
 from lab import Bench, Watch
 
-SPIN_CU = """extern "C" __global__ void spin(long long cycles) {
-    for (long long start = clock64(); clock64() - start < cycles;) {}
-}"""
 SPIN_PTX = """.version 7.0
 .target sm_75
 .address_size 64
@@ -38,7 +35,7 @@ def readings(bench: Bench) -> None:
     ways = [(method, cache) for method in ("cupti", "events") for cache in ("hot", "cold")]
     kernels = {f"spin {cycles}": spin_workspace(cycles) for cycles in CYCLES}
     kernels["saxpy 2^20"] = bench.saxpy_workspace("saxpy.ptx")
-    files = []
+    files: list[str] = []
     for method, cache in ways:
         for text in kernels.values():
             files.append(f"reading{len(files)}.yaml")
@@ -73,13 +70,23 @@ def trials(bench: Bench, name: str, files: list[dict[str, str]], wanted: list[st
 
 def verdicts(bench: Bench, count: int) -> None:
     def saves(workspace: str, file: str, texts: list[str]) -> list[dict[str, str]]:
-        return [{"trial.yaml": workspace, file: f"{text}// {n} {time.time()}\n"} for n, text in enumerate(texts)]
+        return [
+            {"trial.yaml": workspace, file: f"{text}// {n} {time.time()}\n"} for n, text in enumerate(texts)
+        ]
 
     same = ["same"] * count
-    trials(bench, "spin 10 us against itself", saves(spin_workspace(19_000), "spin.ptx", [SPIN_PTX] * (count + 1)), same)
+    trials(
+        bench,
+        "spin 10 us against itself",
+        saves(spin_workspace(19_000), "spin.ptx", [SPIN_PTX] * (count + 1)),
+        same,
+    )
     saxpy = saves(bench.saxpy_workspace("saxpy.ptx"), "saxpy.ptx", [bench.saxpy_ptx] * (count + 1))
     trials(bench, "saxpy 2^20 against itself", saxpy, same)
     # 400 cycles are 2% of the 10 us that 19,000 cycles and the launch itself take at 1.98 GHz.
-    pair = [SPIN_PTX.replace("    mov.u64 %rd1", f"    add.s64 %rd0, %rd0, {more};\n    mov.u64 %rd1") for more in (1, 401)]
+    pair = [
+        SPIN_PTX.replace("    mov.u64 %rd1", f"    add.s64 %rd0, %rd0, {more};\n    mov.u64 %rd1")
+        for more in (1, 401)
+    ]
     alternating = saves(spin_workspace(19_000), "spin.ptx", [pair[n % 2] for n in range(count + 1)])
     trials(bench, "a 2% change on 10 us", alternating, [("slower", "faster")[n % 2] for n in range(count)])

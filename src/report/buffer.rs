@@ -22,10 +22,11 @@ pub fn query(buffer: &Buffer) -> Query {
 pub fn render(buffer: &Buffer, report: &BufferReport, cells: &[Cell]) -> String {
     let (dtype, shape, survey) = (buffer.dtype(), buffer.scalar_shape(), &report.survey);
     let mut out = format!("{} {}{shape:?}", printable(&buffer.name), dtype.name());
+    let typed = |value: f64| if dtype.is_float() { Number::Float(value) } else { Number::Int(value as i128) };
     for (name, value) in [("min", survey.min), ("max", survey.max)] {
-        let _ = value.map(|value| write!(out, "  {name} {}", dtype.show(Number::Float(value))));
+        let _ = value.map(|value| write!(out, "  {name} {}", dtype.show(typed(value))));
     }
-    let _ = survey.mean().map(|mean| write!(out, "  mean {}", mean as f32));
+    let _ = survey.mean().map(|mean| write!(out, "  mean {:?}", mean as f32));
     let _ = writeln!(
         out,
         "  {} NaN  {} infinite  {} unwritten",

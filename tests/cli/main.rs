@@ -1,9 +1,10 @@
 //! End-to-end tests of the real binary, one module a subject.
 
-mod check;
 mod behaviours;
+mod check;
 mod common;
 mod conv;
+mod layers;
 mod run;
-mod workloads;
 mod ui;
+mod workloads;

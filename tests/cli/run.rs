@@ -67,8 +67,8 @@ fn show_marks_what_is_wrong_and_what_was_never_written() {
     folder.replace("w.yaml", "twice", "first_half");
     let shown = folder.klab(&["run", "w.yaml", "--set", "n=6", "--show", "y"]).exits(1);
     shown
-        .says("y f32[6]  min 0  max 4  mean 2  3 NaN  0 infinite  3 unwritten")
-        .says("[0] 0  2  4  ·! ·! ·!");
+        .says("y f32[6]  min 0.0  max 4.0  mean 2.0  3 NaN  0 infinite  3 unwritten")
+        .says("[0] 0.0  2.0  4.0    ·!   ·!   ·!");
     folder.klab(&["run", "w.yaml", "--show", "z"]).exits(2).says("no such buffer");
 }
 

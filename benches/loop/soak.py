@@ -1,0 +1,99 @@
+#!/usr/bin/env python3
+"""Reloads a workspace again and again, with faults, time-outs and broken files mixed in, and watches for leaks.
+
+usage: soak.py KLAB DEVICE [RELOADS]
+"""
+
+import random
+import subprocess
+import sys
+import time
+from collections import Counter
+from pathlib import Path
+
+from lab import ROOT, Bench, Watch
+
+WORKSPACE = """kernel: k.ptx
+entry: {entry}
+vars: {{n: {n}}}
+threads: n
+block: 64
+args: [{{i32: n}}, x, y]
+buffers: {{x: {{type: f32, shape: n, init: iota}}, y: {{type: f32, shape: n}}}}
+expect: {{y: {{expr: 2 * i}}}}
+timing: {{samples: 8}}
+timeout: {timeout}
+"""
+# How often each comes, and what klab must say of it.
+SAVES = {
+    "twice": (60, "passed"),
+    "thrice": (12, "failed"),
+    "first_half": (6, "failed"),
+    "broken workspace": (8, "invalid"),
+    "broken kernel": (8, "invalid"),
+    "no_bounds_test": (4, "faulted"),
+    "wild": (1, "faulted"),
+    "waits": (1, "faulted"),
+}
+
+
+def family(process: int) -> list[int]:
+    lists = Path(f"/proc/{process}/task").glob("*/children")
+    return [process] + [
+        member for file in lists for child in file.read_text().split() for member in family(int(child))
+    ]
+
+
+def usage(process: int, device: str) -> str:
+    members = family(process)
+    pages = sum(int(Path(f"/proc/{member}/statm").read_text().split()[1]) for member in members)
+    descriptors = sum(len(list(Path(f"/proc/{member}/fd").iterdir())) for member in members)
+    query = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader"]
+    gpu = f", GPU {subprocess.check_output(query, text=True).strip()}" if device.startswith("cuda") else ""
+    return f"{len(members)} processes, {descriptors} descriptors, {pages // 256} MiB resident{gpu}"
+
+
+def main() -> None:
+    bench, device, reloads = Bench(Path(sys.argv[1]).resolve()), sys.argv[2], int([*sys.argv, "2000"][3])
+    ptx, chance, seen = (ROOT / "tests/cli/data/behaviours.ptx").read_text(), random.Random(1), Counter[str]()
+    # Only one entry is kept, so that each save compiles little.
+    head, *entries = ptx.split("\t// .globl")[0], *ptx.split(".visible .entry ")[1:]
+
+    def save(kind: str, number: int) -> None:
+        entry = "twice" if kind.startswith("broken") else kind
+        body = next(text for text in entries if text.startswith(entry + "(")).split("\n}\n")[0]
+        body = "".join(line + "\n" for line in body.splitlines() if not line.lstrip().startswith(".loc"))
+        end = "" if kind == "broken kernel" else "}"
+        bench.save(f"k{number}.ptx", f"{head}.visible .entry {body}{end}\n// {number}\n")
+        n, timeout = 64 * chance.randrange(100, 104) + 1, "50ms" if kind == "waits" else "10s"
+        text = WORKSPACE.format(entry=entry, n=n, timeout=timeout).replace("k.ptx", f"k{number}.ptx")
+        bench.save("soak.yaml", f"grid: [ # {number}" if kind == "broken workspace" else text)
+
+    save("twice", 0)
+    watch = Watch(bench, "soak.yaml", "--device", device)
+    watch.result()
+    for number in range(1, reloads + 1):
+        is_checkpoint = number % (reloads // 4) == 0
+        kind = (
+            "twice"
+            if is_checkpoint
+            else chance.choices(list(SAVES), [often for often, _ in SAVES.values()])[0]
+        )
+        save(kind, number)
+        result = watch.result()
+        assert result["status"] == SAVES[kind][1], f"save {number}, {kind}: {result}"
+        seen[result["status"]] += 1
+        if is_checkpoint:
+            time.sleep(1)  # for the spare worker to start
+            print(f"after {number} reloads: {usage(watch.process.pid, device)}")
+    members = family(watch.process.pid)
+    watch.process.kill()
+    time.sleep(2)
+    stats = [Path(f"/proc/{member}/stat") for member in members]
+    alive = sum(stat.exists() and ") Z " not in stat.read_text() for stat in stats)
+    print(f"{dict(seen)}; {alive} processes outlived a killed klab")
+    bench.close()
+
+
+if __name__ == "__main__":
+    main()
