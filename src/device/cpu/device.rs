@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::decode::decode;
 use super::execute::{Grid, Heap, Printed};
+use super::matrix::tensor_map;
 use super::memory::Memory;
 use super::module::Module;
 use super::profile::Profiler;
@@ -263,8 +264,8 @@ impl Device for Cpu {
         Ok(self.info.gpu.occupancy(&kernel.resources, geometry))
     }
 
-    fn encode_tensor_map(&mut self, _map: &TensorMap, _base: Address) -> Result<[u8; 128]> {
-        Err(misuse("tensor maps"))
+    fn encode_tensor_map(&mut self, map: &TensorMap, base: Address) -> Result<[u8; 128]> {
+        Ok(tensor_map::encode(map, base))
     }
 
     fn execute(&mut self, commands: &[Command], control: &Control) -> Result<()> {

@@ -4,6 +4,7 @@ mod alu;
 mod decode;
 mod device;
 mod execute;
+mod matrix;
 mod memory;
 mod module;
 mod observer;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::alu::{Run, Slots};
+use super::matrix::{Fragment, Product, Sparsity};
 use super::registers::{Mask, Registers, Slot};
 use super::special::Special;
 use crate::diagnostic::Place;
@@ -82,6 +83,12 @@ pub enum Rare {
     Mbarrier(Mbarrier),
     ClusterArrive,
     Copy(Copy),
+    TensorCopy(TensorCopy),
+    CopyTensorMap {
+        to: Address,
+        from: Address,
+    },
+    Matrix(Matrix),
     Commit(Queue),
     /// Until at most so many committed groups are pending.
     Wait(Queue, u32),
@@ -251,6 +258,63 @@ pub enum CopyKind {
     Zeros,
 }
 
+pub struct TensorCopy {
+    pub map: Address,
+    pub corner: Vec<Reg>,
+    pub tile: Address,
+    pub flow: TensorFlow,
+}
+
+pub enum TensorFlow {
+    Load {
+        mbarrier: Address,
+        multicast: Option<Reg>,
+    },
+    Store,
+    /// For each type of element that a map can have.
+    Reduce(Vec<Option<Update>>),
+}
+
+pub enum Matrix {
+    /// `ldmatrix` and `stmatrix`: each lane gives the address of a row.
+    Tiles {
+        address: Address,
+        fragment: Fragment,
+        slots: Vec<Slot>,
+        stores: bool,
+    },
+    Lines(MatrixLines),
+    Group(Box<GroupProduct>),
+}
+
+/// `wmma.load` and `wmma.store`.
+pub struct MatrixLines {
+    pub address: Address,
+    /// In elements.
+    pub stride: Reg,
+    pub by_columns: bool,
+    pub fragment: Fragment,
+    pub slots: Vec<Slot>,
+    pub stores: bool,
+}
+
+/// `wgmma.mma_async`.
+pub struct GroupProduct {
+    pub product: Product,
+    pub sums: Vec<Slot>,
+    /// Without one, A is in `a_slots`.
+    pub a_descriptor: Option<Reg>,
+    pub a_slots: Vec<Slot>,
+    pub b_descriptor: Reg,
+    pub sparsity: Option<Sparsity>,
+    pub accumulates: Slot,
+    pub negates: bool,
+    /// For A and for B.
+    pub transposed: [bool; 2],
+    /// Scratch.
+    pub addresses: Reg,
+}
+
 /// An instruction that waits for the lanes that `members` names.
 pub struct Collective {
     pub kind: CollectiveKind,
@@ -264,13 +328,23 @@ pub struct Collective {
 #[derive(Clone, Copy)]
 pub enum CollectiveKind {
     Sync,
-    Shuffle { mode: Shuffle, lane: Reg, clamp: Reg },
+    Shuffle {
+        mode: Shuffle,
+        lane: Reg,
+        clamp: Reg,
+    },
     Vote(Vote),
     MatchAny,
     MatchAll,
     Reduce(fn(u32, u32) -> u32),
     Elect,
-    Barrier { id: Reg, threads: Option<Reg>, waits: bool, vote: Option<Vote> },
+    /// With no `id`, it is the warpgroup's own.
+    Barrier {
+        id: Option<Reg>,
+        threads: Option<Reg>,
+        waits: bool,
+        vote: Option<Vote>,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

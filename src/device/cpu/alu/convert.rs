@@ -70,6 +70,9 @@ fn to_integer(to: Integer, from: Format, m: &mut Modifiers) -> Option<Operation>
     if (to, from) == (Integer::S32, Format::F32) {
         return Some(vectorised(move |a: f32| rounding.to_whole(flush_if(ftz, a).into()) as i32));
     }
+    if (to.bits, from) == (32, Format::F32) {
+        return Some(vectorised(move |a: f32| rounding.to_whole(flush_if(ftz, a).into()) as u32));
+    }
     let read = reader(from, ftz);
     let for_nan = if from == Format::F64 || to.bits == 64 { to.extend(1 << (to.bits - 1)) } else { 0 };
     let convert = move |bits: u64| match read(bits) {
@@ -122,11 +125,14 @@ impl Narrowing {
         }
     }
 
-    /// `format` is its own, given as a constant where speed matters.
+    fn is_plain(self) -> bool {
+        self.mode.rounding == Rounding::Nearest && !self.mode.relu && !self.finite
+    }
+
     #[inline(always)]
-    fn apply(self, format: Format, value: f64) -> u32 {
-        let bits = Mode { format, ..self.mode }.write(value);
-        if self.finite { format.finite(bits, value.is_nan()) } else { bits }
+    fn apply(self, value: f64) -> u32 {
+        let bits = self.mode.write(value);
+        if self.finite { self.mode.format.finite(bits, value.is_nan()) } else { bits }
     }
 }
 
@@ -147,7 +153,13 @@ fn between_floats(to: Format, from: Format, m: &mut Modifiers) -> Option<Operati
     }
     let mut narrowing = Narrowing::take(to, m);
     (narrowing.mode.sat, narrowing.mode.ftz) = (sat, ftz && to == Format::F32);
+    let plain = unchanged && narrowing.is_plain();
     Some(match (to, from) {
+        (Format::F16, Format::F32) if plain => vectorised(|a| Format::F16.encode_single(a)),
+        (Format::BF16, Format::F32) if plain => vectorised(|a| Format::BF16.encode_single(a)),
+        (Format::F32, Format::F64) if plain => {
+            vectorised(|a: f64| if a.is_nan() { narrow_nan(Format::F32, a) } else { (a as f32).to_bits() })
+        }
         (Format::F32, Format::F32) if unchanged => vectorised(|a: u32| a),
         (Format::F32, Format::BF16) if unchanged => vectorised(|a: u32| a << 16),
         (Format::F32, Format::F16) if unchanged => vectorised(|a| canonical(Format::F16.decode(a))),
@@ -159,24 +171,15 @@ fn between_floats(to: Format, from: Format, m: &mut Modifiers) -> Option<Operati
                 canonical((if sat { saturate(a) } else { a }) as f32)
             },
         ),
-        (Format::F16, Format::F32) if whole.is_none() => {
-            // Here the GPU disregards `.ftz`.
-            vectorised(
-                #[inline(always)]
-                move |a: f32| narrowing.apply(Format::F16, a.into()),
-            )
-        }
-        (Format::BF16, Format::F32) if whole.is_none() => vectorised(
-            #[inline(always)]
-            move |a| narrowing.apply(Format::BF16, flush_if(ftz, a).into()),
-        ),
+        // Here the GPU disregards `.ftz`.
+        (Format::F16, Format::F32) if whole.is_none() => lanewise(move |a: f32| narrowing.apply(a.into())),
         (_, Format::F64) => vectorised(
             #[inline(always)]
             move |a: f64| {
-                if a.is_nan() && !sat { narrow_nan(to, a) } else { narrowing.apply(to, value(a.to_bits())) }
+                if a.is_nan() && !sat { narrow_nan(to, a) } else { narrowing.apply(value(a.to_bits())) }
             },
         ),
-        _ => lanewise(move |a: u32| narrowing.apply(to, value(a.into()))),
+        _ => lanewise(move |a: u32| narrowing.apply(value(a.into()))),
     })
 }
 
@@ -194,7 +197,7 @@ fn to_tf32(m: &mut Modifiers) -> Option<Operation> {
         let narrowing = Narrowing::take(Format::TF32, m);
         return Some(vectorised(
             #[inline(always)]
-            move |a: f32| narrowing.apply(Format::TF32, a.into()) << DROPPED,
+            move |a: f32| narrowing.apply(a.into()) << DROPPED,
         ));
     }
     // The GPU does this one in integers, which shows in what becomes of a NaN.
@@ -208,26 +211,30 @@ fn to_tf32(m: &mut Modifiers) -> Option<Operation> {
 
 fn to_pair(to: Format, from: Type, m: &mut Modifiers) -> Option<Operation> {
     let narrowing = Narrowing::take(to, m);
-    macro_rules! from_singles {
-        ($format:expr) => {
-            vectorised(
-                #[inline(always)]
-                move |(high, low): (f32, f32)| {
-                    narrowing.apply($format, high.into()) << $format.bits()
-                        | narrowing.apply($format, low.into())
-                },
-            )
-        };
+    #[inline(always)]
+    fn plain(format: Format, high: f32, low: f32) -> u32 {
+        format.encode_single(high) << 16 | format.encode_single(low)
     }
     Some(match (to, from) {
-        (Format::F16, Type::Float(Format::F32)) => from_singles!(Format::F16),
-        (Format::BF16, Type::Float(Format::F32)) => from_singles!(Format::BF16),
-        (_, Type::Float(Format::F32)) => from_singles!(to),
+        (Format::F16, Type::Float(Format::F32)) if narrowing.is_plain() => vectorised(
+            #[inline(always)]
+            move |(high, low)| plain(Format::F16, high, low),
+        ),
+        (Format::BF16, Type::Float(Format::F32)) if narrowing.is_plain() => vectorised(
+            #[inline(always)]
+            move |(high, low)| plain(Format::BF16, high, low),
+        ),
+        (_, Type::Float(Format::F32)) => vectorised(
+            #[inline(always)]
+            move |(high, low): (f32, f32)| {
+                narrowing.apply(high.into()) << to.bits() | narrowing.apply(low.into())
+            },
+        ),
         (_, Type::FloatPair(from)) if from.bits() <= 16 => vectorised(
             #[inline(always)]
             move |a: u32| {
                 let (high, low) = (from.decode(a >> from.bits()), from.decode(a));
-                narrowing.apply(to, high.into()) << to.bits() | narrowing.apply(to, low.into())
+                narrowing.apply(high.into()) << to.bits() | narrowing.apply(low.into())
             },
         ),
         _ => return None,

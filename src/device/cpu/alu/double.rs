@@ -8,7 +8,7 @@ use super::format::Rounding;
 use super::lanewise::{lanewise, vectorised};
 use super::modifiers::Modifiers;
 
-const QUIET: u64 = 1 << 51;
+pub const QUIET: u64 = 1 << 51;
 const INVALID: u64 = 0xfff8 << 48;
 
 pub fn decode(opcode: &str, m: &mut Modifiers) -> Option<Operation> {

@@ -5,7 +5,7 @@ use std::num::FpCategory;
 use super::format::{Format, Rounding, canonical, flush_if, saturate, sum_to_odd};
 use super::lanewise::{lanewise, vectorised};
 use super::modifiers::{Modifiers, Type};
-use super::{Operation, approximate, double};
+use super::{Operation, approximate, double, half};
 
 /// What a tensor copy fills each 16 bits outside the tensor with, when it fills with NaN.
 pub const OUT_OF_BOUNDS_NAN: u16 = 0x7ff7;
@@ -35,12 +35,7 @@ impl Mode {
         let value = if self.sat { saturate(value) } else { value };
         let value = if self.relu && value <= 0.0 { 0.0 } else { value };
         let bits = self.format.encode(value, self.rounding);
-        if !self.ftz {
-            return bits;
-        }
-        // A result is flushed if it would be subnormal when rounded to full precision, as twice the value is.
-        let doubled = self.format.encode(2.0 * value, self.rounding) & self.format.nan();
-        if doubled >> self.format.fraction_bits < 2 { bits & self.format.sign() } else { bits }
+        if self.ftz & self.format.underflows(value, self.rounding) { bits & self.format.sign() } else { bits }
     }
 }
 
@@ -91,8 +86,11 @@ pub fn decode(opcode: &str, m: &mut Modifiers, operands: usize) -> Option<Operat
 
 /// What the host's own f32 instructions compute.
 fn native(opcode: &str, ty: Type, mode: Mode) -> Option<Operation> {
-    if ty != Type::Float(Format::F32) || mode.rounding != Rounding::Nearest || mode.sat || mode.relu {
+    if mode.rounding != Rounding::Nearest || mode.sat || mode.relu {
         return None;
+    }
+    if ty != Type::Float(Format::F32) {
+        return if mode.ftz { None } else { half::decode(opcode, ty) };
     }
     if mode.ftz {
         let read = |value| flush_if(true, value);
@@ -124,7 +122,7 @@ fn native(opcode: &str, ty: Type, mode: Mode) -> Option<Operation> {
     })
 }
 
-/// As `Mode::write` does it, given twice the result.
+/// Twice the result tells whether it underflows, as `Format::underflows` means it.
 #[inline(always)]
 pub fn flush_result(ftz: bool, result: f32, doubled: f32) -> f32 {
     let tiny = (doubled.abs() < 2.0 * f32::MIN_POSITIVE) | (result.abs() < f32::MIN_POSITIVE);

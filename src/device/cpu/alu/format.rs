@@ -88,11 +88,18 @@ impl Format {
     #[inline(always)]
     pub fn encode(self, value: f64, rounding: Rounding) -> u32 {
         let negative = value.is_sign_negative();
+        let outwards = rounding.is_outwards(negative);
+        if self == Self::F32 {
+            let nearest = value as f32;
+            let (got, exact) = (f64::from(nearest).abs(), value.abs());
+            let inwards = !outwards & (rounding != Rounding::Nearest);
+            let step = i32::from(outwards & (got < exact)) - i32::from(inwards & (got > exact));
+            return canonical(nearest).to_bits().wrapping_add_signed(step);
+        }
         let (magnitude, fraction_bits) = (value.abs(), u64::from(self.fraction_bits));
         let least = (1023 + self.least_exponent()) as u64;
         let exponent = (magnitude.max(f64::from_bits(least << 52))).to_bits() >> 52;
         let in_last_places = magnitude * f64::from_bits((2046 + fraction_bits - exponent) << 52);
-        let outwards = rounding == if negative { Rounding::Down } else { Rounding::Up };
         let significand = match rounding {
             Rounding::Nearest => in_last_places,
             _ if outwards => in_last_places.ceil(),
@@ -110,6 +117,35 @@ impl Format {
         if value.is_nan() { self.nan() } else { bits | if negative { self.sign() } else { 0 } }
     }
 
+    /// `encode` to nearest for f16 and bf16, on lanes half as wide.
+    #[inline(always)]
+    pub fn encode_single(self, value: f32) -> u32 {
+        let (magnitude, dropped) = (value.abs(), 23 - self.fraction_bits);
+        let least = (127 + self.least_exponent()).cast_unsigned();
+        let bits = if self.exponent_bits < 8 && magnitude < f32::from_bits(least << 23) {
+            let shifter = f32::from_bits((least + dropped) << 23);
+            (magnitude + shifter).to_bits() - shifter.to_bits()
+        } else {
+            let rebiased = magnitude.to_bits() - ((least - 1) << 23);
+            (rebiased + (1 << (dropped - 1)) - 1 + (rebiased >> dropped & 1)) >> dropped
+        };
+        let sign = value.to_bits() >> 16 & self.sign();
+        if value.is_nan() { self.nan() } else { sign | bits.min(self.greatest() + 1) }
+    }
+
+    /// Whether `value` is below the normal range even after rounding to full precision, so that `.ftz` flushes it.
+    #[inline(always)]
+    pub fn underflows(self, value: f64, rounding: Rounding) -> bool {
+        let normal = f64::from_bits(((1023 + self.least_exponent()) as u64) << 52);
+        let step = normal / f64::from(2 << self.fraction_bits);
+        let limit = match rounding {
+            Rounding::Nearest => normal - step / 2.0,
+            _ if rounding.is_outwards(value < 0.0) => (normal - step).next_up(),
+            _ => normal,
+        };
+        value.abs() < limit
+    }
+
     /// Turns an encoded infinity into the greatest finite number.
     #[inline(always)]
     pub fn finite(self, bits: u32, was_nan: bool) -> u32 {
@@ -124,6 +160,11 @@ impl Format {
 }
 
 impl Rounding {
+    #[inline(always)]
+    fn is_outwards(self, negative: bool) -> bool {
+        self == if negative { Self::Down } else { Self::Up }
+    }
+
     #[inline(always)]
     pub fn to_whole(self, value: f64) -> f64 {
         match self {

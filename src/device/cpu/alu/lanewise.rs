@@ -127,8 +127,8 @@ numbers! { u64, wide, set_wide:
 
 impl Value for bool {
     type Source<'a> = Mask;
-    type Results = Mask;
-    const EMPTY: Mask = 0;
+    type Results = [i32; LANES];
+    const EMPTY: Self::Results = [0; LANES];
 
     fn operands() -> Vec<Operand> {
         vec![Operand::Pred]
@@ -142,13 +142,26 @@ impl Value for bool {
         source & (1 << lane) != 0
     }
     #[inline(always)]
-    fn put(self, results: &mut Mask, lane: usize) {
-        *results |= Mask::from(self) << lane;
+    fn put(self, results: &mut Self::Results, lane: usize) {
+        results[lane] = -i32::from(self);
     }
     #[inline(always)]
-    fn store(results: &Mask, registers: &mut Registers, slots: &[Slot], active: Mask) {
-        registers.set_predicate(slots[0], *results, active);
+    fn store(results: &Self::Results, registers: &mut Registers, slots: &[Slot], active: Mask) {
+        registers.set_predicate(slots[0], signs(results), active);
     }
+}
+
+/// The mask of the negative lanes. The compiler does not find the instruction for this by itself.
+#[inline(always)]
+fn signs(lanes: &[i32; LANES]) -> Mask {
+    #[cfg(target_arch = "x86_64")]
+    let four = |four: [i32; 4]| {
+        // SAFETY: every x86-64 processor has SSE.
+        unsafe { std::arch::x86_64::_mm_movemask_ps(bytemuck::cast(four)) }.cast_unsigned()
+    };
+    #[cfg(not(target_arch = "x86_64"))]
+    let four = |four: [i32; 4]| (0..4).map(|i| four[i].cast_unsigned() & 1 << i).sum::<Mask>();
+    lanes.as_chunks().0.iter().enumerate().fold(0, |mask, (i, lanes)| mask | four(*lanes) << (4 * i))
 }
 
 /// The results `p|q` of a comparison, where `q` is `!p`.
@@ -157,8 +170,8 @@ pub struct WithOpposite(pub bool);
 
 impl Value for WithOpposite {
     type Source<'a> = Mask;
-    type Results = Mask;
-    const EMPTY: Mask = 0;
+    type Results = [i32; LANES];
+    const EMPTY: Self::Results = [0; LANES];
     const SLOTS: usize = 2;
 
     fn operands() -> Vec<Operand> {
@@ -171,13 +184,14 @@ impl Value for WithOpposite {
         Self(bool::get(source, lane))
     }
     #[inline(always)]
-    fn put(self, results: &mut Mask, lane: usize) {
+    fn put(self, results: &mut Self::Results, lane: usize) {
         self.0.put(results, lane);
     }
     #[inline(always)]
-    fn store(results: &Mask, registers: &mut Registers, slots: &[Slot], active: Mask) {
-        registers.set_predicate(slots[1], !results, active);
-        registers.set_predicate(slots[0], *results, active);
+    fn store(results: &Self::Results, registers: &mut Registers, slots: &[Slot], active: Mask) {
+        let holds = signs(results);
+        registers.set_predicate(slots[1], !holds, active);
+        registers.set_predicate(slots[0], holds, active);
     }
 }
 

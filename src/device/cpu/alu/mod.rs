@@ -8,6 +8,7 @@ mod convert;
 mod double;
 mod float;
 mod format;
+mod half;
 mod integer;
 mod lanewise;
 mod logic;
@@ -16,7 +17,7 @@ mod video;
 
 use std::sync::Arc;
 
-pub use double::fused_multiply_add;
+pub use double::{QUIET, fused_multiply_add, with_nans};
 pub use float::OUT_OF_BOUNDS_NAN;
 pub use format::{Format, Rounding};
 pub use lanewise::with_vector_units;

@@ -3,6 +3,7 @@
 use half::{bf16, f16};
 
 use super::{Decoded, Decoder, Modifiers, invalid, split, unsupported};
+use crate::device::cpu::alu::{QUIET, with_nans};
 use crate::device::cpu::program::{Action, Atomic, Rare, Scope, Space, Update};
 use crate::kernel::ptx::Operand;
 
@@ -76,7 +77,7 @@ pub fn update_named(operation: &str, ty: &str, bytes: u32) -> Decoded<Update> {
         ("min", "s64") => |a, b| (a as i64).min(b as i64) as u64,
         ("max", "s64") => |a, b| (a as i64).max(b as i64) as u64,
         ("add", "f32") => add_f32,
-        ("add", "f64") => |a, b| (f64::from_bits(a) + f64::from_bits(b)).to_bits(),
+        ("add", "f64") => |a, b| add_f64(a, b, QUIET),
         ("add", "f16" | "f16x2") => |a, b| halves::<false>(a, b, |a, b| a + b),
         ("min", "f16" | "f16x2") => |a, b| halves::<false>(a, b, least),
         ("max", "f16" | "f16x2") => |a, b| halves::<false>(a, b, greatest),
@@ -85,9 +86,19 @@ pub fn update_named(operation: &str, ty: &str, bytes: u32) -> Decoded<Update> {
         ("max", "bf16" | "bf16x2") => |a, b| halves::<true>(a, b, greatest),
         _ => return unsupported(format!("`.{operation}` on `.{ty}`")),
     };
-    let apply_global =
-        if (operation, ty) == ("add", "f32") { |a, b| flush(add_f32(flush(a), flush(b))) } else { apply };
+    let apply_global = match (operation, ty) {
+        ("add", "f32") => |a, b| flush(add_f32(flush(a), flush(b))),
+        ("add", "f64") => |a, b| add_f64(b, a, 0),
+        _ => apply,
+    };
     Ok(Update { width: bytes.min(8), apply, apply_global })
+}
+
+/// A NaN result is the first NaN operand, with the bits `marks` set.
+fn add_f64(a: u64, b: u64, marks: u64) -> u64 {
+    let operands = [a, b].map(f64::from_bits);
+    let nan = operands.iter().find(|operand| operand.is_nan());
+    nan.map_or(with_nans(operands[0] + operands[1], []).to_bits(), |nan| nan.to_bits() | marks)
 }
 
 fn add_f32(a: u64, b: u64) -> u64 {

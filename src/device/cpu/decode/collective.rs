@@ -86,7 +86,7 @@ impl Decoder<'_> {
             let ([id], rest) = split(operands)?;
             let threads = rest.first().map(|threads| self.source(threads, "u32")).transpose()?;
             CollectiveKind::Barrier {
-                id: self.source(id, "u32")?,
+                id: Some(self.source(id, "u32")?),
                 threads,
                 waits: mode != Some("arrive"),
                 vote,

@@ -10,7 +10,7 @@ use crate::device::cpu::program::{
 use crate::device::cpu::registers::NEGATED;
 use crate::kernel::ptx::Operand;
 
-const COMPLETE_TX: &str = "mbarrier::complete_tx::bytes";
+pub const COMPLETE_TX: &str = "mbarrier::complete_tx::bytes";
 
 /// `commit_group` or `wait_group`, if it is one.
 pub fn group(queue: Queue, modifiers: &mut Modifiers, operands: &[Operand]) -> Option<Decoded<Action>> {
@@ -35,7 +35,7 @@ impl Decoder<'_> {
             return Ok(Rare::Nothing.into());
         }
         if modifiers.take("tensor") {
-            return unsupported("");
+            return self.tensor_copy(modifiers, operands);
         }
         if modifiers.take("wait_all") {
             self.emit(Rare::Commit(Queue::Copies).into());

@@ -7,10 +7,12 @@ mod collective;
 mod control;
 mod copy;
 mod function;
+mod matrix;
 mod modifiers;
 mod operand;
 mod order;
 mod pointer;
+mod tensor;
 mod transfer;
 
 use std::collections::{HashMap, HashSet};
@@ -182,6 +184,10 @@ impl<'m> Decoder<'m> {
             "cvta" => self.convert_address(modifiers, operands),
             "isspacep" | "mapa" | "getctarank" => self.inspect_address(opcode, modifiers, operands),
             "cp" => self.copy(modifiers, operands),
+            "tensormap" => self.tensor_map(modifiers, operands),
+            "ldmatrix" | "stmatrix" | "movmatrix" | "mma" | "wmma" | "wgmma" => {
+                self.matrix(opcode, modifiers, operands)
+            }
             "mbarrier" => self.mbarrier(modifiers, operands),
             "bar" | "barrier" => self.barrier(modifiers, operands),
             "shfl" | "vote" | "match" | "redux" | "elect" => self.collective(opcode, modifiers, operands),

@@ -11,6 +11,7 @@ use crate::kernel::ptx::{self, Linkage, Operand, Symbol, Variable, type_bytes};
 
 /// `%clock` counts wall-clock time at this many cycles a nanosecond.
 const CLOCK_RATE: f64 = 1.755;
+const RESERVED: &str = "%reserved_smem";
 const MAX_SHARED: u64 = 1 << 20;
 
 pub fn class_of(ty: &str) -> Class {
@@ -144,6 +145,7 @@ impl<'m> Decoder<'m> {
             "%clock_hi" => (CLOCK_RATE, 32),
             "%globaltimer" | "%globaltimer_lo" => (1.0, 0),
             "%globaltimer_hi" => (1.0, 32),
+            "%reserved_smem_offset_1" => return Ok(self.reserved_shared(class)),
             _ => {
                 let Some(special) = Special::named(name) else { return unsupported(format!("`{name}`")) };
                 return Ok(self.preset(Preset::Special(special), class));
@@ -152,6 +154,16 @@ impl<'m> Decoder<'m> {
         let reg = self.temporary(class);
         self.emit(Rare::Clock(reg, rate, shift).into());
         Ok(reg)
+    }
+
+    /// What the driver sets aside in every block, and cooperative groups use for tiles of several warps.
+    fn reserved_shared(&mut self, class: Class) -> Reg {
+        let shared = &mut self.program.shared;
+        let index = shared.iter().position(|variable| variable.name == RESERVED).unwrap_or_else(|| {
+            shared.push(SharedVariable { name: RESERVED.into(), bytes: Some(1024), align: 16 });
+            shared.len() - 1
+        });
+        self.preset(Preset::Shared(index, 0), class)
     }
 
     /// `[a+4]`. A variable brings its own space.

@@ -5,8 +5,11 @@ use super::{Poll, Step};
 use crate::device::cpu::memory::{self, LOCAL_WINDOW, SHARED_WINDOW, window_of, window_start};
 use crate::device::cpu::observer::{Access, Area, Kind, Observer, Order};
 use crate::device::cpu::program::{Address, Class, Space};
-use crate::device::cpu::registers::{LANES, Mask};
+use crate::device::cpu::registers::{LANES, Mask, lanes};
 use crate::device::cpu::shared::{OFFSET_MASK, RANK_SHIFT};
+
+/// Up to 16 bytes for each lane.
+pub type Chunks = [[u8; 16]; LANES];
 
 /// The variable or buffer that one address falls in.
 struct Extent {
@@ -145,6 +148,63 @@ impl<O: Observer + ?Sized> Step<'_, O> {
             }
         }
         Ok(reach)
+    }
+
+    /// Each of the `pending` lanes reads `bytes` bytes, a power of two up to 16.
+    pub(super) fn gather(
+        &mut self,
+        from: &Address,
+        bytes: u32,
+        order: Order,
+        mut pending: Mask,
+        into: &mut Chunks,
+    ) -> Executed {
+        while pending != 0 {
+            let reach = self.reach(from, bytes, Kind::Read, pending)?;
+            for lane in lanes(reach.lanes) {
+                let (from, to) = (reach.at(lane), &mut into[lane]);
+                match bytes {
+                    // SAFETY: the reach holds `bytes` bytes for the lane.
+                    16 => *to = unsafe { from.cast::<[u8; 16]>().read() },
+                    // SAFETY: as above, and the slice is no longer.
+                    _ => unsafe {
+                        from.copy_to_nonoverlapping(to[..bytes as usize].as_mut_ptr(), bytes as usize)
+                    },
+                }
+            }
+            self.report(&reach, order, 0);
+            pending &= !reach.lanes;
+        }
+        Ok(())
+    }
+
+    /// The reverse of `gather`.
+    pub(super) fn scatter(
+        &mut self,
+        to: &Address,
+        bytes: u32,
+        order: Order,
+        mut pending: Mask,
+        from: &Chunks,
+    ) -> Executed {
+        while pending != 0 {
+            let (reach, mut changed) = (self.reach(to, bytes, Kind::Write, pending)?, 0);
+            for lane in lanes(reach.lanes) {
+                let mut old = from[lane];
+                // SAFETY: the reach holds `bytes` bytes for the lane, and so does the slice.
+                unsafe {
+                    std::ptr::swap_nonoverlapping(
+                        reach.at(lane),
+                        old[..bytes as usize].as_mut_ptr(),
+                        bytes as usize,
+                    )
+                };
+                changed |= Mask::from(old != from[lane]) << lane;
+            }
+            self.report(&reach, order, changed);
+            pending &= !reach.lanes;
+        }
+        Ok(())
     }
 
     /// Checks one lane's access of any length.

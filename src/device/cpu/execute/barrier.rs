@@ -6,7 +6,9 @@ use crate::device::cpu::observer::{Event, Observer};
 use crate::device::cpu::program::{Action, CollectiveKind, Vote};
 use crate::device::cpu::registers::{LANES, Mask, lanes};
 
-const BARRIERS: usize = 16;
+pub const BARRIERS: usize = 16;
+/// Each has a barrier of its own, numbered after those that a kernel can name.
+const WARPGROUPS: usize = 8;
 
 /// Its masks have a bit for each of the block's warps.
 #[derive(Clone, Default)]
@@ -15,7 +17,7 @@ pub struct Block {
     /// At a barrier that has not let go.
     pub held: u32,
     warps: u32,
-    pub barriers: [Barrier; BARRIERS],
+    pub barriers: [Barrier; BARRIERS + WARPGROUPS],
     /// For each warp, how many threads voted yes at its last barrier, and how many voted.
     tallies: [(u32, u32); LANES],
 }
@@ -69,14 +71,20 @@ impl<O: Observer + ?Sized> Step<'_, O> {
     pub(super) fn arrive_at_barrier(
         &mut self,
         lane: usize,
-        id: u32,
+        id: Option<u32>,
         threads: Option<u32>,
         waits: bool,
     ) -> Executed {
         let (block, bit) = (&mut self.cluster.blocks[self.warp.rank as usize], 1 << self.warp.in_block);
-        let Some(barrier) = block.barriers.get_mut(id as usize) else {
-            return Err(Fault::new(lane, format!("there is no barrier {id}: a block has {BARRIERS}")));
+        let group = self.warp.in_block / 4;
+        let (id, threads) = match id {
+            Some(id) if id as usize >= BARRIERS => {
+                return Err(Fault::new(lane, format!("there is no barrier {id}: a block has {BARRIERS}")));
+            }
+            Some(id) => (id, threads),
+            None => (BARRIERS as u32 + group, Some((block.warps - 4 * group).min(4) * 32)),
         };
+        let barrier = &mut block.barriers[id as usize];
         let expected = threads.filter(|threads| *threads > 0).unwrap_or(block.warps * 32);
         if !expected.is_multiple_of(32) {
             return Err(Fault::new(
@@ -161,7 +169,7 @@ impl<O: Observer + ?Sized> Step<'_, O> {
         let block = &mut self.cluster.blocks[self.warp.rank as usize];
         block.running &= !(1 << self.warp.in_block);
         if block.held != 0 {
-            (0..BARRIERS as u32).for_each(|id| self.release_if_complete(id));
+            (0..(BARRIERS + WARPGROUPS) as u32).for_each(|id| self.release_if_complete(id));
         }
         Ok(())
     }

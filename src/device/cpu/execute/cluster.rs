@@ -1,6 +1,6 @@
 //! A cluster's blocks, whose warps take turns on one host thread. Its storage is reused for the next cluster.
 
-use super::barrier::{Block, ClusterBarrier};
+use super::barrier::{BARRIERS, Block, ClusterBarrier};
 use super::fault::Fault;
 use super::{Grid, Path, Spin, State, Step, Warp};
 use crate::device::cpu::memory::Bytes;
@@ -163,10 +163,9 @@ impl Step<'_, Unobserved> {
                 let barriers = self.cluster.blocks[self.warp.rank as usize].barriers.iter().enumerate();
                 let mut held = barriers.filter(|(_, barrier)| barrier.waiting >> self.warp.in_block & 1 != 0);
                 held.next().map_or("a barrier".into(), |(id, barrier)| {
-                    format!(
-                        "barrier {id}, which {} of {} threads have reached",
-                        barrier.arrived, barrier.expected
-                    )
+                    let name =
+                        if id < BARRIERS { format!("barrier {id}") } else { "`wgmma.wait_group`".into() };
+                    format!("{name}, which {} of {} threads have reached", barrier.arrived, barrier.expected)
                 })
             }
             State::Ready | State::Yielded => match self.tested_mbarrier(lane) {

@@ -83,7 +83,7 @@ impl<O: Observer + ?Sized> Step<'_, O> {
         }
         for lane in lanes(path.mask) {
             let barrier = match collective.kind {
-                CollectiveKind::Barrier { id, .. } => id.get(&self.warp.registers, lane),
+                CollectiveKind::Barrier { id: Some(id), .. } => id.get(&self.warp.registers, lane),
                 _ => 0,
             };
             self.warp.exchange.kinds[lane] = Some((discriminant(&collective.kind), barrier));
@@ -131,7 +131,7 @@ impl<O: Observer + ?Sized> Step<'_, O> {
         self.warp.paths.park(if waits { Path { state: State::AtBarrier, ..path } } else { path.onwards() });
         let lane = path.mask.trailing_zeros() as usize;
         let value = |reg: Reg| reg.get(&self.warp.registers, lane) as u32;
-        if leads { self.arrive_at_barrier(lane, value(id), threads.map(value), waits) } else { Ok(()) }
+        if leads { self.arrive_at_barrier(lane, id.map(value), threads.map(value), waits) } else { Ok(()) }
     }
 
     /// Gives results to `takers`, from the values of the lanes that `met`.

@@ -31,30 +31,8 @@ impl<O: Observer + ?Sized> Step<'_, O> {
                 length => self.read_span(self.span(from, lane, bytes), order, &mut data[lane][..length])?,
             }
         }
-        while whole != 0 {
-            let reach = self.reach(from, bytes, Kind::Read, whole)?;
-            for lane in lanes(reach.lanes) {
-                // SAFETY: the reach holds `bytes` bytes for the lane, and that is 16 at most.
-                unsafe {
-                    std::ptr::copy_nonoverlapping(reach.at(lane), data[lane].as_mut_ptr(), bytes as usize)
-                };
-            }
-            self.report(&reach, order, 0);
-            whole &= !reach.lanes;
-        }
-        let mut pending = active;
-        while pending != 0 {
-            let (reach, mut changed) = (self.reach(&copy.to, bytes, Kind::Write, pending)?, 0);
-            for lane in lanes(reach.lanes) {
-                let mut old = data[lane];
-                // SAFETY: as above.
-                unsafe { std::ptr::swap_nonoverlapping(reach.at(lane), old.as_mut_ptr(), bytes as usize) };
-                changed |= Mask::from(old != data[lane]) << lane;
-            }
-            self.report(&reach, order, changed);
-            pending &= !reach.lanes;
-        }
-        Ok(())
+        self.gather(from, bytes, order, whole, &mut data)?;
+        self.scatter(&copy.to, bytes, order, active, &data)
     }
 
     fn copy_bulk(&mut self, copy: &Copy, lane: usize) -> Executed {

@@ -9,10 +9,12 @@ mod collective;
 mod copy;
 mod external;
 mod fault;
+mod matrix;
 mod mbarrier;
 mod paths;
 mod printf;
 mod spin;
+mod tensor;
 mod transfer;
 
 use std::sync::Mutex;
@@ -200,6 +202,11 @@ impl<O: Observer + ?Sized> Step<'_, O> {
             Rare::Mbarrier(ref mbarrier) => self.mbarrier(mbarrier, active)?,
             Rare::ClusterArrive => self.arrive_at_cluster_barrier(active),
             Rare::Copy(ref copy) => self.copy(copy, active)?,
+            Rare::TensorCopy(ref copy) => lanes(active).try_for_each(|lane| self.tensor_copy(copy, lane))?,
+            Rare::CopyTensorMap { ref to, ref from } => {
+                self.copy_tensor_map(to, from, active.trailing_zeros() as usize)?
+            }
+            Rare::Matrix(ref matrix) => self.matrix(matrix, active)?,
             Rare::Commit(queue) => self.notify(Event::Commit(queue)),
             Rare::Wait(queue, pending) => self.notify(Event::Wait(queue, pending)),
             Rare::Alloca { result, bytes, align } => self.alloca(result, bytes, align, active)?,

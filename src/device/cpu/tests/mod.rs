@@ -1,6 +1,7 @@
 //! Small kernels, run on the whole device.
 
 mod control;
+mod differential;
 mod faults;
 mod memory;
 mod profile;

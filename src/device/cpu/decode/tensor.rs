@@ -1,0 +1,87 @@
+//! Tensor copies, and the instructions that edit tensor maps.
+
+use super::atomic::update_named;
+use super::copy::COMPLETE_TX;
+use super::{Decoded, Decoder, Modifiers, exactly, invalid, split, unsupported};
+use crate::device::cpu::matrix::tensor_map::{ELEMENTS, Field, MAP_BYTES};
+use crate::device::cpu::program::{Action, Rare, Space, TensorCopy, TensorFlow, Transfer, Update};
+use crate::kernel::ptx::Operand;
+
+impl Decoder<'_> {
+    pub(super) fn tensor_copy(&mut self, modifiers: &mut Modifiers, operands: &[Operand]) -> Decoded<Action> {
+        if let Some(mode) =
+            modifiers.find(|word| (word.starts_with("im2col") || word.starts_with("tile::")).then_some(word))
+        {
+            return unsupported(format!("the mode `.{mode}`"));
+        }
+        let operands = &operands[..operands.len().saturating_sub(modifiers.cache_hints().into())];
+        let rank =
+            modifiers.find(|word| ["1d", "2d", "3d", "4d", "5d"].iter().position(|rank| *rank == word));
+        let loads = modifiers.space(Space::Const) == Space::Shared;
+        let _ = (modifiers.space(Space::Const), modifiers.take("tile"), modifiers.take("cta_group::1"));
+        modifiers.take(if loads { COMPLETE_TX } else { "bulk_group" });
+        let ([to, from], rest) = split(operands)?;
+        let (tile, tensor) = if loads { (to, from) } else { (from, to) };
+        let (Operand::Address(tensor), Some(rank)) = (tensor, rank) else {
+            return invalid("it needs a rank, and a tensor map with coordinates");
+        };
+        let [map, corner] = exactly(tensor)?;
+        let flow = if loads {
+            let ([mbarrier], mask) = split(rest)?;
+            let multicast = match modifiers.take("multicast::cluster") {
+                true => Some(self.source(&exactly::<1>(mask)?[0], "b16")?),
+                false => None,
+            };
+            TensorFlow::Load { mbarrier: self.address(mbarrier, Space::Shared)?, multicast }
+        } else if modifiers.take("reduce") {
+            let Some(operation) = modifiers.find(Some) else {
+                return invalid("it needs an operation such as `.add`");
+            };
+            TensorFlow::Reduce(
+                ELEMENTS.iter().map(|&(element, size)| reduction(operation, element, size)).collect(),
+            )
+        } else {
+            TensorFlow::Store
+        };
+        let (map, corner) =
+            (self.location(map, Space::Generic)?, self.vector(corner, "s32", rank + 1, Self::source)?);
+        Ok(Rare::TensorCopy(TensorCopy { map, corner, tile: self.address(tile, Space::Shared)?, flow })
+            .into())
+    }
+
+    pub(super) fn tensor_map(&mut self, modifiers: &mut Modifiers, operands: &[Operand]) -> Decoded<Action> {
+        if modifiers.take("cp_fenceproxy") {
+            modifiers.take_rest();
+            let [to, from, Operand::Int(128)] = exactly(operands)? else {
+                return invalid(format!("it copies {MAP_BYTES} bytes"));
+            };
+            self.emit(Action::Converge);
+            return Ok(Rare::CopyTensorMap {
+                to: self.address(to, Space::Global)?,
+                from: self.address(from, Space::Shared)?,
+            }
+            .into());
+        }
+        let _ = (modifiers.take("replace"), modifiers.take("tile"), modifiers.take("b1024"));
+        let (space, (ty, _)) = (modifiers.space(Space::Const), modifiers.ty()?);
+        let (map, axis, value) = match operands {
+            [map, value] => (map, None, value),
+            [map, Operand::Int(axis), value] => (map, Some(*axis as usize), value),
+            _ => return invalid("it takes a map, perhaps an axis, and a value"),
+        };
+        let Some(field) = modifiers.find(|name| Field::named(name, axis)) else {
+            return unsupported("this field");
+        };
+        let (mut address, registers) = (self.address(map, space)?, vec![self.source(value, ty)?]);
+        address.offset = address.offset.wrapping_add(field.bytes().start as i64);
+        let width = field.bytes().len() as u32;
+        Ok(Action::Store(Box::new(Transfer { address, registers, width, signed: false, strong: false })))
+    }
+}
+
+/// Unlike `red`, it flushes subnormals only if the map's type says so.
+fn reduction(operation: &str, element: &str, size: u64) -> Option<Update> {
+    let ty = element.trim_end_matches(".ftz").replace("tf32", "f32");
+    let update = update_named(operation, &ty, size as u32).ok()?;
+    Some(if element.ends_with(".ftz") { update } else { Update { apply_global: update.apply, ..update } })
+}

@@ -1,0 +1,111 @@
+//! The matrix instructions that touch memory.
+
+use super::Step;
+use super::access::{Chunks, Span};
+use super::fault::{Executed, Fault};
+use crate::device::cpu::matrix::{CHUNK, SharedMatrix};
+use crate::device::cpu::observer::{Observer, Order};
+use crate::device::cpu::program::{Address, GroupProduct, Matrix, MatrixLines, Queue, Reg, Space};
+use crate::device::cpu::registers::{LANES, Mask};
+
+impl<O: Observer + ?Sized> Step<'_, O> {
+    pub(super) fn matrix(&mut self, matrix: &Matrix, active: Mask) -> Executed {
+        if active != Mask::MAX {
+            let message =
+                format!("a matrix instruction in only {} of a warp's 32 threads", active.count_ones());
+            return Err(Fault::new(active.trailing_zeros() as usize, message)
+                .help("every thread of the warp must run it"));
+        }
+        match matrix {
+            Matrix::Tiles { address, fragment, slots, stores } => {
+                let (mut rows, lanes): (Chunks, _) =
+                    (Default::default(), Mask::MAX >> (LANES - fragment.rows));
+                let used = fragment.rows * CHUNK;
+                if *stores {
+                    let bytes = fragment.element.pack(
+                        &fragment.read(&self.warp.registers, slots),
+                        fragment.rows,
+                        false,
+                    );
+                    rows.as_flattened_mut()[..used].copy_from_slice(&bytes);
+                    return self.scatter(address, CHUNK as u32, Order::Weak, lanes, &rows);
+                }
+                self.gather(address, CHUNK as u32, Order::Weak, lanes, &mut rows)?;
+                let tiles = fragment.element.unpack(&rows.as_flattened()[..used], fragment.rows, false);
+                fragment.write(&mut self.warp.registers, slots, &tiles);
+                Ok(())
+            }
+            Matrix::Lines(lines) => self.matrix_lines(lines),
+            Matrix::Group(group) => self.group_product(group),
+        }
+    }
+
+    /// Each line is put down to a lane of its own.
+    fn matrix_lines(&mut self, transfer: &MatrixLines) -> Executed {
+        let MatrixLines { ref address, stride, by_columns, ref fragment, ref slots, stores } = *transfer;
+        let (element, lines) = (fragment.element, if by_columns { fragment.columns } else { fragment.rows });
+        let first = self.span(address, 0, (element.bits() as u32 / 8).max(1));
+        let stride = stride.get(&self.warp.registers, 0) * element.bits() as u64 / 8;
+        let span = |line: usize| Span {
+            lane: line % LANES,
+            address: first.address.wrapping_add(line as u64 * stride),
+            ..first
+        };
+        let length = fragment.rows * fragment.columns / lines * element.bits() / 8;
+        if stores {
+            let bytes = element.pack(&fragment.read(&self.warp.registers, slots), fragment.rows, by_columns);
+            return bytes
+                .chunks(length)
+                .enumerate()
+                .try_for_each(|(line, bytes)| self.write_span(span(line), Order::Weak, bytes));
+        }
+        let mut bytes = vec![0; lines * length];
+        for (line, bytes) in bytes.chunks_mut(length).enumerate() {
+            self.read_span(span(line), Order::Weak, bytes)?;
+        }
+        fragment.write(&mut self.warp.registers, slots, &element.unpack(&bytes, lines, by_columns));
+        Ok(())
+    }
+
+    /// This warp's 16 rows, computed as soon as they are asked for.
+    fn group_product(&mut self, group: &GroupProduct) -> Executed {
+        let (product, first_row) = (&group.product, self.warp.in_block as usize % 4 * 16);
+        let mut a = match group.a_descriptor {
+            Some(descriptor) => {
+                let (element, outer, k) = (product.a.element, first_row..first_row + 16, product.a.columns);
+                let matrix = SharedMatrix { element, outer, k, transposed: group.transposed[0] };
+                matrix.unpack(&self.read_described(&matrix, descriptor, group.addresses)?, true)
+            }
+            None => product.a.read(&self.warp.registers, &group.a_slots),
+        };
+        if group.negates {
+            a.iter_mut().for_each(|bits| *bits ^= 1 << (product.a.element.bits() - 1));
+        }
+        let (element, k) = (product.arithmetic.b, product.a.columns << u32::from(product.sparse));
+        let matrix =
+            SharedMatrix { element, outer: 0..product.d.columns, k, transposed: group.transposed[1] };
+        let b = matrix.unpack(&self.read_described(&matrix, group.b_descriptor, group.addresses)?, false);
+        let registers = &mut self.warp.registers;
+        let c = match registers.predicate(group.accumulates) & 1 {
+            0 => vec![0; product.d.rows * product.d.columns],
+            _ => product.c.read(registers, &group.sums),
+        };
+        product.run(registers, &group.sums, [a, b, c], group.sparsity);
+        Ok(())
+    }
+
+    fn read_described(&mut self, matrix: &SharedMatrix, descriptor: Reg, scratch: Reg) -> Executed<Vec<u8>> {
+        let addresses = matrix.chunks(descriptor.get(&self.warp.registers, 0));
+        let (mut bytes, mut chunks) = (Vec::with_capacity(addresses.len() * CHUNK), Chunks::default());
+        for batch in addresses.chunks(LANES) {
+            self.warp.registers.narrow_mut(scratch.slot)[..batch.len()].copy_from_slice(batch);
+            let (address, lanes) = (
+                Address { space: Space::Shared, base: scratch, offset: 0 },
+                Mask::MAX >> (LANES - batch.len()),
+            );
+            self.gather(&address, CHUNK as u32, Order::Queued(Queue::Matrix), lanes, &mut chunks)?;
+            bytes.extend_from_slice(chunks[..batch.len()].as_flattened());
+        }
+        Ok(bytes)
+    }
+}
