@@ -23,6 +23,8 @@ pub enum Command {
     Pause(bool),
     /// As `--device` takes it.
     Device(String),
+    /// Runs again with these options, and keeps them.
+    Configure(crate::runner::Options),
     /// Makes the last good run the baseline, or goes back to comparing each run with the one before.
     Pin(bool),
     /// About the last report whose runs have buffers. Answered in order, also while a job runs.

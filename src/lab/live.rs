@@ -165,6 +165,10 @@ impl Controller {
                 self.change(move |session| session.set_device(device));
                 self.rerun();
             }
+            Command::Configure(options) => {
+                self.change(move |session| session.options.run = options);
+                self.rerun();
+            }
             Command::Pin(pinned) => self.change(move |session| session.pin(pinned)),
             Command::Preview { ticket, preview } => {
                 let emit = self.emit.clone();

@@ -54,6 +54,11 @@ pub struct Traffic {
 }
 
 impl Counts {
+    /// What ranks lines as busy: instructions, sectors and passes over the banks, alike.
+    pub fn weight(&self) -> u64 {
+        self.executions + self.global.units + self.shared.units
+    }
+
     pub fn lanes_per_execution(&self) -> f64 {
         self.lanes as f64 / self.executions.max(1) as f64
     }

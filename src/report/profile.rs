@@ -28,9 +28,7 @@ pub fn lines(profile: &Profile) -> Vec<String> {
     }
     let all = if profile.source.is_empty() { &profile.ptx } else { &profile.source };
     let mut shown: Vec<_> = all.iter().enumerate().collect();
-    shown.sort_by_key(|(_, LineCounts { counts, .. })| {
-        std::cmp::Reverse(counts.executions + counts.global.units + counts.shared.units)
-    });
+    shown.sort_by_key(|(_, line)| std::cmp::Reverse(line.counts.weight()));
     shown.truncate(MAX_ROWS);
     shown.sort_by_key(|(index, _)| *index);
     let mut rows = vec![HEADINGS.map(String::from)];

@@ -17,7 +17,7 @@ use super::previews::Previews;
 use super::results::Results;
 use super::theme;
 use super::views::View;
-use crate::lab::{Command, Event, Report};
+use crate::lab::{self, Command, Event, Report};
 
 const SPINNER_FRAME: Duration = Duration::from_millis(100);
 const NOTICE_LIFE: Duration = Duration::from_secs(3);
@@ -46,8 +46,7 @@ pub struct Notice {
 
 pub struct App {
     pub color: bool,
-    /// From `--set`.
-    pub overrides: Vec<(String, String)>,
+    pub options: lab::Options,
     pub file: Option<WorkspaceFile>,
     pub results: Results,
     pub problem: Option<Problem>,
@@ -71,10 +70,10 @@ pub struct App {
 }
 
 impl App {
-    pub fn new(color: bool, overrides: Vec<(String, String)>) -> Self {
+    pub fn new(color: bool, options: lab::Options) -> Self {
         Self {
             color,
-            overrides,
+            options,
             file: None,
             results: Results::default(),
             problem: None,

@@ -9,6 +9,7 @@ use super::views::help::Help;
 use super::views::menu::{Item, Menu};
 use super::views::yaml;
 use super::{choices, file, picker};
+use crate::diagnostic::Status;
 use crate::lab;
 
 pub struct Command {
@@ -39,6 +40,8 @@ const LAB: &[Command] = &[
     Command::new("b", "Pin this run as the baseline, or unpin", pin).hint("pin baseline"),
     Command::new("c", "Cancel the running job", cancel),
     Command::new("p", "Pause or resume running on save", pause),
+    Command::new("S", "Turn the sanitizer on or off", sanitize),
+    Command::new("P", "Turn the line profile on or off", profile),
     Command::new("!", "Go to the problem", go_to_problem),
     Command::new(".", "Next variant", |app| choices::turn_variant(app, true)),
     Command::new(",", "Previous variant", |app| choices::turn_variant(app, false)),
@@ -167,6 +170,19 @@ fn pin(app: &mut App) {
     });
 }
 
+fn sanitize(app: &mut App) {
+    app.options.run.sanitize ^= true;
+    app.send(lab::Command::Configure(app.options.run));
+}
+
+fn profile(app: &mut App) {
+    app.options.run.profile ^= true;
+    app.send(lab::Command::Configure(app.options.run));
+    if app.options.run.profile {
+        app.set_focus(Pane::Code);
+    }
+}
+
 fn cancel(app: &mut App) {
     match app.results.phase {
         Some(_) => app.send(lab::Command::Cancel),
@@ -191,12 +207,7 @@ fn edit_outside(app: &mut App) {
 pub fn go_to_problem(app: &mut App) {
     let Some(problem) = &app.problem else { return app.say("there is no problem to go to") };
     let place = problem.diagnostic.place.clone().unwrap_or_default();
-    if app
-        .results
-        .finished()
-        .is_some_and(|(chosen, _)| chosen.report.status == crate::diagnostic::Status::Failed)
-        && app.results.stale().is_none()
-    {
+    if app.results.latest.as_ref().is_some_and(|report| report.status == Status::Failed) {
         app.set_focus(Pane::Buffers);
     } else if app.file.as_ref().is_some_and(|file| file.holds(&place)) {
         yaml::open(app, place.line);

@@ -25,11 +25,11 @@ enum Message {
 }
 
 /// Runs until the user quits, or gives the signal that ended it.
-pub fn run(mut app: App, options: lab::Options) -> io::Result<Option<i32>> {
+pub fn run(mut app: App) -> io::Result<Option<i32>> {
     let (sender, messages) = mpsc::channel();
     forward_signals(sender.clone())?;
     let events = sender.clone();
-    let lab = Lab::start(options, move |event| drop(events.send(Message::Lab(event))));
+    let lab = Lab::start(app.options.clone(), move |event| drop(events.send(Message::Lab(event))));
     // Opened after the lab, so that it is given back first, however long the lab takes to end.
     let mut terminal = Terminal::open()?;
     let next_input = forward_input(sender.clone());

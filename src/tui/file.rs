@@ -132,7 +132,7 @@ pub fn outlook(app: &App, text: &str) -> Outlook {
     let file = app.file.as_ref().map_or(Path::new(""), |file| &file.path);
     let problems = match app.results.planned().zip(app.results.device.as_ref()) {
         Some((chosen, device)) => {
-            let request = Request { gpu: device.gpu.clone(), overrides: app.overrides.clone() };
+            let request = Request { gpu: device.gpu.clone(), overrides: app.options.overrides.clone() };
             match chosen.prepared.replan(file, text, &request) {
                 Ok(plan) => return Outlook { plan: Some(plan), errors: Vec::new() },
                 Err(problems) => problems,

@@ -41,14 +41,14 @@ pub fn run(file: Option<PathBuf>, mut options: lab::Options, color: bool) -> Res
         return Err(Diagnostic::error("the UI needs a terminal").help(help).into());
     }
     options.run.previews = true;
-    let mut app = App::new(color, options.overrides.clone());
+    let mut app = App::new(color, options);
     match file {
         Some(file) => picker::open_file(&mut app, &file)?,
         None => picker::open(&mut app),
     }
     // Colour is ours to leave out: crossterm's own answer to NO_COLOR also drops bold and reverse.
     crossterm::style::force_color_output(true);
-    let ended = event_loop::run(app, options)
+    let ended = event_loop::run(app)
         .and_then(|signal| signal.map_or(Ok(()), signal_hook::low_level::emulate_default_handler));
     ended.map_err(|error| Failure::unavailable(Diagnostic::error(format!("the terminal failed: {error}"))))
 }

@@ -11,6 +11,7 @@ use super::views::menu::{Item, Menu};
 use super::views::prompt::Prompt;
 use super::widgets::TextBox;
 use crate::diagnostic::Failure;
+use crate::scaffold;
 use crate::workspace::{self, Document};
 
 const DEEPEST: usize = 3;
@@ -18,6 +19,8 @@ const DEEPEST: usize = 3;
 const PATIENCE: Duration = Duration::from_millis(300);
 const SKIPPED_FOLDERS: [&str; 3] = ["target", "node_modules", "site-packages"];
 const KERNEL_ENDINGS: [&str; 6] = ["ptx", "cu", "cubin", "fatbin", "hip", "hsaco"];
+/// Examples are written here, so that they do not litter the current folder.
+const EXAMPLES_FOLDER: &str = "klab-examples";
 
 pub fn open(app: &mut App) {
     let files = nearby(Path::new("."));
@@ -30,22 +33,46 @@ pub fn open(app: &mut App) {
     items.extend(
         files.iter().filter(|path| ends_in(path, &KERNEL_ENDINGS)).map(|path| item(path, "a kernel".into())),
     );
+    items.extend(scaffold::examples().into_iter().map(|example| {
+        Item::new(format!("example {}", example.name), example.summary, move |app| {
+            match scaffold::write_example(example.name, Path::new(EXAMPLES_FOLDER)) {
+                Ok(path) => try_to_open(app, &path),
+                Err(failure) => app.complain(reason(failure)),
+            }
+        })
+    }));
     items.push(Item::new("another file…", "by its path", |app| {
         app.open(Prompt::new("Open", "A workspace, or a kernel file.", TextBox::default(), |app, path| {
-            open_file(app, Path::new(path)).map_err(reason)
+            fs::metadata(path).map_err(|error| format!("{path}: {}", error.kind()))?;
+            try_to_open(app, Path::new(path));
+            Ok(())
         }));
     }));
     app.open(Menu::new("Open", items));
 }
 
 pub fn open_file(app: &mut App, path: &Path) -> Result<(), Failure> {
-    workspace::read_file(path)?;
-    app.switch_to(path.into());
+    let workspace = scaffold::workspace_for(path, Some(&app.options.gpu))?;
+    enter(app, workspace)
+}
+
+fn enter(app: &mut App, workspace: PathBuf) -> Result<(), Failure> {
+    workspace::read_file(&workspace)?;
+    app.switch_to(workspace);
     Ok(())
 }
 
 fn try_to_open(app: &mut App, path: &Path) {
-    open_file(app, path).unwrap_or_else(|failure| app.complain(reason(failure)));
+    let (path, gpu) = (path.to_owned(), app.options.gpu.clone());
+    app.say(format!("opening {}", path.display()));
+    // Drafting a kernel's workspace compiles it.
+    app.in_background(
+        move || scaffold::workspace_for(&path, Some(&gpu)),
+        |app, workspace| {
+            let outcome = workspace.and_then(|workspace| enter(app, workspace.clone()).map(|()| workspace));
+            app.tell(outcome.map(|workspace| format!("opened {}", workspace.display())).map_err(reason));
+        },
+    );
 }
 
 fn reason(failure: Failure) -> String {

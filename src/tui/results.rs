@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::diagnostic::{Diagnostic, Place, Status};
 use crate::kernel::Artifact;
 use crate::lab::{Event, Phase, Prepared, Report};
-use crate::outcome::{DeviceInfo, LaunchReport, Run};
+use crate::outcome::{DeviceInfo, LaunchReport, Profile, Run};
 use crate::plan::{Step, Variant};
 
 const LONGEST_HISTORY: usize = 200;
@@ -107,6 +107,11 @@ impl Results {
         Some((chosen, chosen.run?))
     }
 
+    /// Only the latest run's, since the lines of an older one may have moved.
+    pub fn profile(&self) -> Option<&Profile> {
+        self.current()?.launch()?.profile.as_ref()
+    }
+
     /// The number of the run whose results are on screen, if a later save gave none.
     pub fn stale(&self) -> Option<u64> {
         let (finished, latest) = self.finished.as_ref().zip(self.latest.as_ref())?;
@@ -120,7 +125,7 @@ impl Results {
         let mut runs: Vec<&Run> = report.runs.iter().collect();
         runs.sort_by_key(|run| std::cmp::Reverse(run.status));
         let mut all = Vec::new();
-        for diagnostic in report.diagnostics.iter().chain(runs.into_iter().flat_map(|run| &run.diagnostics)) {
+        for diagnostic in report.diagnostics.iter().chain(runs.into_iter().flat_map(of_run)) {
             if !all.contains(&diagnostic) {
                 all.push(diagnostic);
             }
@@ -175,6 +180,11 @@ impl<'a> Chosen<'a> {
         let step = self.step().filter(|_| self.variant.steps.len() > 1).map(|step| step.name.as_str());
         self.variant.name.as_deref().into_iter().chain(step).collect::<Vec<_>>().join(" · ")
     }
+}
+
+fn of_run(run: &Run) -> impl Iterator<Item = &Diagnostic> {
+    let profiles = run.launches.iter().filter_map(|launch| launch.profile.as_ref());
+    run.diagnostics.iter().chain(profiles.flat_map(|profile| &profile.findings))
 }
 
 pub fn artifact<'a>(prepared: &'a Prepared, step: &Step) -> Option<&'a Arc<Artifact>> {

@@ -10,8 +10,12 @@ use crate::text;
 use crate::tui::app::App;
 use crate::tui::{theme, widgets};
 
+/// Kept for the workspace's name.
+const LEAST_ROOM: usize = 22;
+
 pub fn draw(app: &App, buffer: &mut Buffer, area: Rect) {
-    let state = state(app);
+    let mut state = state(app);
+    while state.width() + LEAST_ROOM > area.width.into() && state.spans.pop().is_some() {}
     let room = usize::from(area.width).saturating_sub(state.width() + 1);
     let mut line = Line::from(" klab ".fg(theme::ACCENT).bold());
     if let Some(file) = &app.file {
@@ -38,9 +42,12 @@ fn state(app: &App) -> Line<'static> {
     if app.paused {
         line.push_span(theme::badged("paused", theme::WARNING));
     }
-    if app.pinned {
-        line.push_span(" pinned".fg(theme::SPECIAL));
-    }
+    let modes = [
+        (app.pinned, " pinned"),
+        (app.options.run.sanitize, " sanitizer"),
+        (app.options.run.profile, " profile"),
+    ];
+    line.extend(modes.into_iter().filter(|(on, _)| *on).map(|(_, name)| name.fg(theme::SPECIAL)));
     if app.results.phase.is_some() && !app.results.awaiting() {
         line.push_span(format!(" {} sampling", app.spinner()).fg(theme::ACCENT));
     }

@@ -6,8 +6,8 @@ use crate::gpu::{Gpu, Resources};
 use crate::lab::Report;
 use crate::measure::{Change, Summary, Verdict};
 use crate::outcome::{
-    Answer, BufferReport, Ceilings, Cell, CheckReport, Contrast, DeviceInfo, DeviceKind, Histogram,
-    LaunchReport, OutputChange, Preview, Query, Run, Timing,
+    Answer, BufferReport, Ceilings, Cell, CheckReport, Contrast, Counts, DeviceInfo, DeviceKind, Histogram,
+    LaunchReport, LineCounts, OutputChange, Preview, Profile, Query, Run, Timing, Traffic,
 };
 use crate::plan::{Cache, Method, Variant};
 use crate::reference::{Comparison, Survey};
@@ -101,6 +101,22 @@ pub fn run(variant: &Variant, device: &DeviceInfo, status: Status, age: u64, has
         timing: timing.filter(|_| ended),
         contrast: contrast.filter(|_| ended),
         diagnostics,
+    }
+}
+
+pub fn profile(variant: &Variant) -> Profile {
+    let place = |line| Place::line(&variant.steps[0].image.name, line);
+    let line = |(line, units): (u32, u64)| {
+        let global = Traffic { requests: units.min(1) * 10, units, ideal_units: units.min(40), bytes: 1280 };
+        let counts = Counts { executions: 10, lanes: 320, global, ..Counts::default() };
+        LineCounts { place: place(line), instruction: None, counts }
+    };
+    Profile {
+        blocks: 48,
+        sampled_blocks: 12,
+        findings: vec![Diagnostic::warning("stores 32 sectors a request where 4 would do").at(place(13))],
+        ptx: [(10, 0), (11, 0), (12, 40), (13, 320), (14, 0)].map(line).into(),
+        ..Profile::default()
     }
 }
 

@@ -93,6 +93,11 @@ fn the_code_is_searched_and_compared_with_the_last_build() {
 }
 
 #[test]
+fn a_profile_is_heat_in_the_margin() {
+    assert_snapshot!("profile", Stage::new().sized(100, 20).press("P z").screen());
+}
+
+#[test]
 fn the_log_is_bounded_and_keeps_control_characters_as_text() {
     let mut stage = Stage::new();
     stage.printed =
@@ -159,6 +164,6 @@ fn no_key_at_any_size_breaks_the_screen() {
         stage.app.color = random(2) == 0;
         let (width, height) = (random(190) as u16, random(50) as u16);
         let screen = stage.sized(width, height).press(keys[random(keys.len())]).screen();
-        assert!(width < 40 || height < 10 || screen.starts_with(" kl"), "{screen}");
+        assert!(width < 40 || height < 10 || screen.starts_with(" klab  blur.yaml"), "{screen}");
     }
 }

@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use super::made_up;
 use crate::diagnostic::{Diagnostic, Status};
 use crate::kernel::compile::InProcess;
-use crate::lab::{Command, Event, Phase, Preparer, Report};
+use crate::lab::{Command, Event, Options, Phase, Preparer, Report};
 use crate::outcome::{DeviceInfo, DeviceKind};
 use crate::plan::Request;
 use crate::tui::app::{App, Effect};
@@ -58,8 +58,14 @@ impl Stage {
     }
 
     pub fn of(workspace: &str, kind: DeviceKind) -> Self {
+        let options = Options {
+            device: kind.name().into(),
+            gpu: "h200".into(),
+            overrides: Vec::new(),
+            run: Default::default(),
+        };
         let mut stage = Self {
-            app: App::new(false, Vec::new()),
+            app: App::new(false, options),
             size: (80, 24),
             outcome: Status::Passed,
             printed: String::new(),
@@ -126,6 +132,9 @@ impl Stage {
                 runs.extend(
                     variants.map(|(it, age)| made_up::run(it, &self.device, status, age, baseline.is_some())),
                 );
+                if self.app.options.run.profile {
+                    runs[0].launches[0].profile = Some(made_up::profile(&prepared.plan.variants[0]));
+                }
                 runs[0].printed.clone_from(&self.printed);
             }
             Err(failure) => (status, diagnostics) = (failure.status, failure.diagnostics.clone()),
@@ -172,7 +181,7 @@ impl Stage {
     fn obey(&mut self, command: Command) {
         self.sent.push(command.clone());
         match command {
-            Command::Open(_) | Command::Refresh | Command::Rerun => _ = self.run(),
+            Command::Open(_) | Command::Refresh | Command::Rerun | Command::Configure(_) => _ = self.run(),
             Command::Preview { ticket, preview } if self.answers_previews => {
                 let last = self.last.as_ref().ok_or(Diagnostic::error("nothing ran"));
                 let answer = last.map(|report| made_up::answer(report, &preview));

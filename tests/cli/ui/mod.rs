@@ -235,6 +235,37 @@ fn a_buffer_is_shown_before_its_transform_and_after_a_step() {
 }
 
 #[test]
+fn the_picker_opens_a_workspace_then_an_example() {
+    let folder = folder();
+    folder.write("other.yaml", "name: no workspace\n");
+    let mut ui = Session::klab(&folder, &[]);
+    assert!(!ui.shows("w.yaml Each thread writes its index.").text().contains("other.yaml"));
+    ui.press("\r")
+        .next_run("✓ correct")
+        .press("oexample saxpy\r")
+        .shows("klab saxpy.yaml")
+        .next_run("✓ correct");
+}
+
+#[test]
+fn a_bare_kernel_gets_a_workspace_beside_it() {
+    let folder = folder();
+    Session::klab(&folder, &["k.ptx"]).next_run("✓ ran, unchecked").shows("klab k.yaml");
+    assert!(folder.read("k.yaml").contains("kernel: k.ptx"));
+}
+
+#[test]
+fn the_sanitizer_and_the_profile_have_their_keys() {
+    let folder = folder();
+    let racy = ".shared .u32 word;\n  st.shared.u32 [word], %r3;\n  ret;";
+    folder.write("k.ptx", KERNEL.replace("ret;", racy).replace("%r3, 4", "%r3, 32"));
+    folder.replace("w.yaml", "shape: n", "shape: 8 * n").replace("w.yaml", "expect:\n  out: {expr: i}", "");
+    let mut ui = Session::klab(&folder, &["w.yaml"]);
+    ui.next_run("✓ ran").press("S").next_run("✗ faulted").shows("k.ptx:17").press("S").next_run("✓ ran");
+    ui.press("P").next_run("✓ ran").shows("32.0 sectors").shows("% !15 st.global");
+}
+
+#[test]
 fn no_color_leaves_no_colour_and_keeps_the_badge() {
     let folder = folder();
     let mut ui = Session::start(&folder, common::binary(), &["w.yaml"], &[("NO_COLOR", "1")]);

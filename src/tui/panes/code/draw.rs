@@ -6,10 +6,13 @@ use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 use similar::ChangeTag;
 
+use super::heat::{self, Heat};
 use super::listing::{Content, Listing, Row};
 use crate::diagnostic::{Diagnostic, Place};
+use crate::report::profile::coverage;
 use crate::tui::app::App;
 use crate::tui::panes::Pane;
+use crate::tui::results::Results;
 use crate::tui::theme;
 use crate::tui::widgets::{self, syntax};
 
@@ -17,9 +20,18 @@ pub fn caption(app: &App) -> String {
     let code = &app.panes.code;
     match code.listing().filter(|listing| !listing.rows().is_empty()) {
         _ if code.diff => "diff · from the last build".into(),
-        Some(listing) => format!("{}/{}", listing.cursor + 1, listing.rows().len()),
+        Some(listing) => {
+            let coverage =
+                app.results.profile().map(|profile| format!(" · {}", coverage(profile).replace(", ", " · ")));
+            format!("{}/{}{}", listing.cursor + 1, listing.rows().len(), coverage.unwrap_or_default())
+        }
         None => String::new(),
     }
+}
+
+/// The text's, and the line under it for a profile's counts.
+pub fn areas(results: &Results, area: Rect) -> (Rect, Rect) {
+    widgets::split_bottom(area, results.profile().is_some().into())
 }
 
 pub fn draw(app: &App, buffer: &mut Buffer, area: Rect) {
@@ -29,7 +41,11 @@ pub fn draw(app: &App, buffer: &mut Buffer, area: Rect) {
     if let Content::Note(note) = &listing.content {
         return widgets::put_note(buffer, area, note);
     }
-    let rows = listing.rows();
+    let (rows, (area, foot)) = (listing.rows(), areas(&app.results, area));
+    let heat = app.results.profile().and_then(|profile| Heat::of(profile, &listing.name));
+    if let Some((heat, row)) = heat.as_ref().zip(rows.get(listing.cursor)) {
+        widgets::put(buffer, foot, heat.counts(row.line).fg(theme::VALUE));
+    }
     let digits = rows.iter().rev().find_map(|row| row.line.checked_ilog10()).unwrap_or(0) as usize + 1;
     let diagnostics = app.results.diagnostics();
     let (mut lines, mut cursor_at) = (Vec::new(), 0);
@@ -41,9 +57,16 @@ pub fn draw(app: &App, buffer: &mut Buffer, area: Rect) {
         if position == listing.cursor {
             cursor_at = lines.len();
         }
-        lines.push(line(app, listing, row, digits, position == listing.cursor, diagnostic));
+        let mut line = line(app, listing, row, digits, position == listing.cursor, diagnostic);
+        line.spans.splice(..0, heat.as_ref().map(|heat| heat.margin(row.line)));
+        lines.push(line);
         if let Some(diagnostic) = diagnostic {
-            let note = format!("{:1$} ╰ {2}", "", digits + 1, diagnostic.message);
+            let note = format!(
+                "{:1$} ╰ {2}",
+                "",
+                digits + 1 + heat.as_ref().map_or(0, |_| heat::MARGIN),
+                diagnostic.message
+            );
             lines.push(note.fg(theme::of_severity(diagnostic.severity).1).into());
         }
     }

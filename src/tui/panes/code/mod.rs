@@ -1,9 +1,10 @@
 //! The Code pane's state: the kernel's sources, PTX and SASS, each whole or as its difference from the last build.
 
 mod draw;
+mod heat;
 mod listing;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -57,8 +58,10 @@ pub struct Code {
     listed: (usize, usize),
     /// For each variant and step: its artifact, and the last one that differed.
     builds: HashMap<(usize, usize), Build>,
-    /// Files that errors point into, as they were then.
-    from_disk: HashMap<String, Blob>,
+    /// Files that errors or the profile point into, as they were then.
+    from_disk: BTreeMap<String, Blob>,
+    /// The last run had a profile.
+    profiled: bool,
     /// Work begun for an earlier one is dropped.
     generation: u64,
     /// A line to go to once the shown listing has its rows.
@@ -94,10 +97,21 @@ impl Code {
         let workspace = results.latest.as_ref().map(|report| report.path.as_path());
         let places = errors.iter().filter(|it| it.is_error()).filter_map(|error| error.place.as_ref());
         let place = places.take(1).find(|place| place.line > 0 && Some(Path::new(&place.file)) != workspace);
-        let from_disk = place.and_then(|place| Some((place.file.clone(), read(&place.file)?)));
-        if changed || from_disk.is_some() || !self.from_disk.is_empty() {
-            self.from_disk = from_disk.into_iter().collect();
+        // PTX with line info names its source, which no build has read.
+        let profiled = results.profile().into_iter().flat_map(|profile| &profile.source);
+        let named: BTreeSet<&String> =
+            profiled.map(|line| &line.place).chain(place).map(|at| &at.file).collect();
+        let from_disk = named.into_iter().filter_map(|file| Some((file.clone(), read(file)?))).collect();
+        let had_files = !std::mem::replace(&mut self.from_disk, from_disk).is_empty();
+        if changed || had_files || !self.from_disk.is_empty() {
             self.list(results);
+        }
+        let had_profile = std::mem::replace(&mut self.profiled, results.profile().is_some());
+        if let Some(profile) = results.profile().filter(|_| !had_profile) {
+            let _ = [&profile.source, &profile.ptx]
+                .into_iter()
+                .filter_map(|lines| heat::busiest(lines))
+                .any(|at| self.show(at));
         }
         place.is_some_and(|place| self.show(place))
     }
@@ -239,6 +253,7 @@ fn fit(app: &mut App, area: Rect) {
     fill(app);
 
     let code = &mut app.panes.code;
+    let area = draw::areas(&app.results, area).0;
     code.area = area;
     let Some(listing) = code.listings.get_mut(code.shown).filter(|listing| !listing.rows().is_empty()) else {
         return;

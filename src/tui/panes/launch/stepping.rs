@@ -25,7 +25,7 @@ fn next_value(app: &App, path: Path, up: bool) -> Result<(Path, String), String>
     let path = source(document, path, chosen.and_then(|chosen| chosen.variant.name.as_deref()));
     if let [.., vars, name] = &path[..]
         && vars == "vars"
-        && app.overrides.iter().any(|(var, _)| var == name)
+        && app.options.overrides.iter().any(|(var, _)| var == name)
     {
         return Err(format!("`{name}` is fixed by --set"));
     }

@@ -93,6 +93,11 @@ fn limits(launch: &LaunchReport, width: u16, room: usize) -> Vec<Line<'static>> 
 fn waves(gpu: &Gpu, launch: &LaunchReport) -> Option<Line<'static>> {
     let waves = launch.occupancy.waves(gpu, &launch.geometry)?;
     let color = if waves.waste > 0.15 { theme::WARNING } else { theme::MUTED };
+    if waves.count < 1.0 {
+        let fill =
+            format!("  {:.0}% full: {}", waves.count * 100.0, counted(launch.geometry.grid.count(), "block"));
+        return Some(vec!["1 wave".into(), fill.fg(color)].into());
+    }
     let waste = format!("  {:.0}% idle, last {:.0}% full", waves.waste * 100.0, waves.last_fill * 100.0);
     Some(vec![format!("{} waves", text::significant(waves.count)).into(), waste.fg(color)].into())
 }
