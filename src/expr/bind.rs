@@ -105,7 +105,7 @@ impl<'a> Binder<'a> {
         match (self.bind(&syntax.operands[0])?, self.bind(&syntax.operands[1])?) {
             (Bound::Node(a), Bound::Node(b)) => binary(operator, a, b, syntax),
             (Bound::Text(a), Bound::Text(b)) if matches!(operator, Binary::Equal | Binary::NotEqual) => {
-                Ok(Node::Constant(Int(operator.holds(Some(a.cmp(&b))).into())))
+                Ok(Node::Constant(Int(operator.holds(&a, &b).into())))
             }
             (Bound::Text(text), _) => Err(not_a_number(&text, &syntax.operands[0])),
             (_, Bound::Text(text)) => Err(not_a_number(&text, &syntax.operands[1])),

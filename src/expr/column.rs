@@ -1,5 +1,7 @@
 //! The values of one part of a formula over a chunk of lanes, each lane an element or a term.
 
+use std::borrow::Cow;
+
 use super::operators::Outcome;
 use crate::diagnostic::Diagnostic;
 use crate::tensor::Number::{self, Float, Int};
@@ -83,6 +85,26 @@ impl Column {
         }
     }
 
+    pub fn extend(&mut self, more: Self, count: usize) {
+        match (&mut *self, more) {
+            (Self::Floats(values), Self::Floats(more)) => values.extend(more),
+            (Self::Ints(values), Self::Ints(more)) => values.extend(more),
+            (_, more) => (0..count).for_each(|lane| self.push(more.get(lane))),
+        }
+    }
+
+    /// The values at these positions.
+    pub fn pick(&self, positions: impl Iterator<Item = usize>) -> Self {
+        match self {
+            Self::Floats(values) => Self::Floats(positions.map(|position| values[position]).collect()),
+            Self::Ints(values) => Self::Ints(positions.map(|position| values[position]).collect()),
+            _ => positions.fold(Self::Ints(Vec::new()), |mut picked, position| {
+                picked.push(self.get(position));
+                picked
+            }),
+        }
+    }
+
     #[inline]
     pub fn get(&self, lane: usize) -> Number {
         match self {
@@ -134,6 +156,10 @@ impl Column {
             Self::Mixed(values) => values.into_iter().map(Number::as_f64).collect(),
             narrow => narrow.into_ints(count).into_iter().map(|value| value as f64).collect(),
         }
+    }
+
+    pub fn floats(&self, count: usize) -> Cow<'_, [f64]> {
+        if let Self::Floats(values) = self { values.into() } else { self.clone().into_floats(count).into() }
     }
 
     pub fn into_truths(self, count: usize) -> Vec<bool> {

@@ -7,7 +7,8 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::Read;
-use super::machine::{Machine, Sweep};
+use super::machine::Machine;
+use super::sweep::Sweep;
 use super::operators::{Binary, Unary};
 use super::rounding::roundoff;
 use crate::diagnostic::Diagnostic;
@@ -128,7 +129,7 @@ impl Formula {
 
     fn first_value(&self, inputs: &Inputs, max_terms: u64) -> Result<Number, Diagnostic> {
         let machine = Machine::new(self, inputs, None, max_terms)?;
-        Ok(machine.run(&Sweep::new(&self.root, &self.shape), 0..1)?.values.get(0))
+        Ok(machine.run(&Sweep::new(&[], &self.shape), 0..1, |frame| machine.step(&self.root, frame))?.values.get(0))
     }
 
     /// Writes every element as `dtype`. Unless `slack` is empty, it gets how far rounding in a kernel's sums may move each.
@@ -140,14 +141,15 @@ impl Formula {
         slack: &mut [f32],
     ) -> Result<(), Diagnostic> {
         let machine = Machine::new(self, inputs, (!slack.is_empty()).then(|| roundoff(dtype)), MAX_TERMS)?;
-        let (sweep, size) = (Sweep::new(&self.root, &self.shape), dtype.size() as usize);
+        let (sweep, size) = (Sweep::new(&[&self.root], &self.shape), dtype.size() as usize);
         let mut slacks = slack.chunks_mut(sweep.batch);
         let mut batches: Vec<_> =
             bytes.chunks_mut(sweep.batch * size).map(|bytes| (bytes, slacks.next())).enumerate().collect();
         let fill = |(batch, (bytes, slack)): (usize, (&mut [u8], Option<&mut [f32]>))| {
             let (start, slack) = (batch * sweep.batch, slack.unwrap_or_default());
             sweep.chunks(start..start + bytes.len() / size).try_for_each(|chunk| {
-                let (estimate, done) = (machine.run(&sweep, chunk.clone())?, chunk.start - start);
+                let estimate = machine.run(&sweep, chunk.clone(), |frame| machine.step(&self.root, frame))?;
+let done = chunk.start - start;
                 for (slack, error) in slack.iter_mut().skip(done).zip(estimate.errors.iter().flatten()) {
                     *slack = Some(*error as f32).filter(|error| error.is_finite()).unwrap_or(0.0);
                 }

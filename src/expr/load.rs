@@ -66,27 +66,29 @@ pub fn within(index: Column, length: u64, lanes: Lanes, subject: &dyn Fn() -> St
     Ok(Column::Ints(indices))
 }
 
+/// A macro, because a function's closures would capture the type and look at it for every element.
+macro_rules! decode {
+    ($dtype:ident, $elements:expr) => {
+        if $dtype.is_float() {
+            Column::Floats($elements.map(|element| $dtype.to_f64($dtype.bits(element))).collect())
+        } else if $dtype == DType::U64 && $elements.any(|element| $dtype.bits(element) > i64::MAX as u64) {
+            Column::Mixed($elements.map(|element| Int($dtype.bits(element).into())).collect())
+        } else {
+            Column::Ints($elements.map(|element| $dtype.to_i64($dtype.bits(element))).collect())
+        }
+    };
+}
+
 fn fetch(dtype: DType, bytes: &[u8], offsets: Column, count: usize) -> Column {
     match offsets.as_ramp() {
         Some((offset, 0)) => Column::Same(dtype.load(&bytes[offset as usize..], 0)),
-        Some((offset, step)) if step as u64 == dtype.size() => specialise!(dtype, TYPE => {
-            let size = TYPE.size() as usize;
-            decode(TYPE, bytes[offset as usize..][..count * size].chunks_exact(size).map(|element| TYPE.bits(element)))
-        }),
+        Some((offset, step)) if step as u64 == dtype.size() => {
+            let run = &bytes[offset as usize..][..count * step as usize];
+            specialise!(dtype, TYPE => decode!(TYPE, run.as_chunks::<{ TYPE.size() as usize }>().0.iter()))
+        }
         _ => {
             let offsets = offsets.into_ints(count);
-            specialise!(dtype, TYPE => decode(TYPE, offsets.iter().map(|offset| TYPE.bits(&bytes[*offset as usize..]))))
+            specialise!(dtype, TYPE => decode!(TYPE, offsets.iter().map(|offset| &bytes[*offset as usize..])))
         }
-    }
-}
-
-#[inline(always)]
-fn decode(dtype: DType, elements: impl Iterator<Item = u64> + Clone) -> Column {
-    if dtype.is_float() {
-        Column::Floats(elements.map(|bits| dtype.to_f64(bits)).collect())
-    } else if dtype == DType::U64 && elements.clone().any(|bits| bits > i64::MAX as u64) {
-        Column::Mixed(elements.map(|bits| Int(bits.into())).collect())
-    } else {
-        Column::Ints(elements.map(|bits| dtype.to_i64(bits)).collect())
     }
 }

@@ -7,13 +7,9 @@ use super::column::{Column, Evaluated, Fault, Lanes};
 use super::formula::{Formula, Inputs, Load, Node};
 use super::memo::Memo;
 use super::operators::{Binary, Family, Unary, problem};
+use super::sweep::Sweep;
 use super::{load, vectorised};
 use crate::diagnostic::Diagnostic;
-use crate::tensor::Number::Int;
-use crate::tensor::{coordinates, element_count};
-
-/// Lanes in a chunk. Sums are grouped by it, so changing it changes the last bits of results.
-pub const CHUNK: usize = 1024;
 
 pub struct Machine<'a> {
     inputs: &'a Inputs<'a>,
@@ -46,6 +42,13 @@ impl From<Column> for Estimate {
     }
 }
 
+impl Estimate {
+    pub fn pick(&self, positions: impl Iterator<Item = usize> + Clone) -> Self {
+        let errors = self.errors.as_ref().map(|errors| positions.clone().map(|position| errors[position]).collect());
+        Self { values: self.values.pick(positions), errors }
+    }
+}
+
 impl<'a> Machine<'a> {
     pub fn new(
         formula: &Formula,
@@ -62,11 +65,11 @@ impl<'a> Machine<'a> {
         Ok(machine)
     }
 
-    /// One of the sweep's chunks.
-    pub fn run(&self, sweep: &Sweep, chunk: Range<usize>) -> Result<Estimate, Diagnostic> {
+    /// Gives `work` the frame of one of the sweep's chunks.
+    pub fn run<T>(&self, sweep: &Sweep, chunk: Range<usize>, work: impl Fn(Frame) -> Evaluated<T>) -> Result<T, Diagnostic> {
         let allowance = self.max_terms as f64 / sweep.len as f64;
         let frame = Frame { variables: &sweep.indices(&chunk), lanes: Lanes::all(chunk.len()), allowance };
-        self.step(sweep.root, frame).map_err(|fault| sweep.locate(fault, chunk.start))
+        work(frame).map_err(|fault| sweep.locate(fault, chunk.start))
     }
 
     /// `evaluate`, at a point where it may be cancelled.
@@ -102,8 +105,11 @@ impl<'a> Machine<'a> {
     fn choose(&self, [condition, yes, no]: &[Node; 3], frame: Frame) -> Evaluated<Estimate> {
         let count = frame.lanes.count;
         let truths = self.evaluate(condition, frame)?.values.into_truths(count);
-        let masks = [true, false].map(|side| {
-            Vec::from_iter((0..count).map(|lane| frame.lanes.is_active(lane) & (truths[lane] == side)))
+        let masks = [true, false].map(|side| -> Vec<bool> {
+            match frame.lanes.mask {
+                Some(mask) => truths.iter().zip(mask).map(|(truth, active)| (*truth == side) & active).collect(),
+                None => truths.iter().map(|truth| *truth == side).collect(),
+            }
         });
         match masks.each_ref().map(|mask| mask.contains(&true)) {
             [_, false] => self.evaluate(yes, frame),
@@ -129,13 +135,7 @@ impl<'a> Machine<'a> {
         let index = self.evaluate(index, frame)?.values;
         let positions = load::within(index, *length, frame.lanes, &|| "the `cumsum` or `filter`".into())?
             .into_ints(frame.lanes.count);
-        Ok(Estimate {
-            values: Column::from_fn(frame.lanes, |lane| Ok(table.values.get(positions[lane] as usize)))?,
-            errors: table
-                .errors
-                .as_ref()
-                .map(|errors| positions.iter().map(|position| errors[*position as usize]).collect()),
-        })
+        Ok(table.pick(positions.iter().map(|position| *position as usize)))
     }
 }
 
@@ -178,66 +178,4 @@ pub fn select(truths: &[bool], yes: Estimate, no: Estimate) -> Estimate {
     let errors = (yes.errors.is_some() || no.errors.is_some())
         .then(|| vectorised::blend(truths, or_zeros(yes.errors), &or_zeros(no.errors)));
     Estimate { values: vectorised::select(truths, yes.values, no.values), errors }
-}
-
-/// Cuts a shape into batches for threads, and those into chunks. Long rows get chunks of their own, in which only the last index moves.
-pub struct Sweep<'a> {
-    root: &'a Node,
-    shape: &'a [u64],
-    pub len: usize,
-    pub batch: usize,
-    /// No chunk crosses a multiple of this.
-    row: usize,
-    axes_used: Vec<bool>,
-}
-
-impl<'a> Sweep<'a> {
-    pub fn new(root: &'a Node, shape: &'a [u64]) -> Self {
-        let axes_used: Vec<bool> = (0..shape.len()).map(|axis| root.uses(1 + axis)).collect();
-        let row = match shape.last() {
-            Some(&row) if row >= 128 && axes_used.contains(&true) => row as usize,
-            _ => usize::MAX,
-        };
-        let batch = if row <= 16 * CHUNK { row } else { CHUNK };
-        Self { root, shape, len: element_count(shape).unwrap_or(u64::MAX) as usize, batch, row, axes_used }
-    }
-
-    pub fn chunks(&self, mut elements: Range<usize>) -> impl Iterator<Item = Range<usize>> {
-        std::iter::from_fn(move || {
-            let start = elements.start;
-            elements.start += elements.len().min(CHUNK).min(self.row - start % self.row);
-            Some(start..elements.start).filter(|chunk| !chunk.is_empty())
-        })
-    }
-
-    fn indices(&self, chunk: &Range<usize>) -> Vec<Column> {
-        let mut columns = vec![Column::Same(Int(0)); 1 + self.shape.len()];
-        columns[0] = Column::Ramp { start: chunk.start as i64, step: 1 };
-        let mut stride = 1;
-        for (axis, &length) in self.shape.iter().enumerate().rev() {
-            let (length, first, last) = (length as usize, chunk.start / stride, (chunk.end - 1) / stride);
-            columns[1 + axis] = if first == last || !self.axes_used[axis] {
-                Column::Same(Int((first % length) as i128))
-            } else if stride == 1 && first / length == last / length {
-                Column::Ramp { start: (first % length) as i64, step: 1 }
-            } else {
-                let mut indices = Vec::with_capacity(chunk.len());
-                for (step, index) in (first..=last).zip((first % length..length).chain((0..length).cycle())) {
-                    indices.resize(((step + 1) * stride).min(chunk.end) - chunk.start, index as i64);
-                }
-                Column::Ints(indices)
-            };
-            stride *= length;
-        }
-        columns
-    }
-
-    pub fn locate(&self, fault: Fault, start: usize) -> Diagnostic {
-        let mut problem = *fault.problem;
-        if self.len > 1 {
-            problem.message +=
-                &format!(", for element {:?}", coordinates((start + fault.lane) as u64, self.shape));
-        }
-        problem
-    }
 }

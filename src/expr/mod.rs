@@ -13,6 +13,7 @@ mod parser;
 mod reduce;
 mod rounding;
 mod scope;
+mod sweep;
 mod syntax;
 mod table;
 #[cfg(test)]

@@ -1,7 +1,5 @@
 //! What each operator and function does to single numbers. Float functions come from libm, so every machine agrees.
 
-use std::cmp::Ordering;
-
 use serde::{Deserialize, Serialize};
 
 use crate::diagnostic::Diagnostic;
@@ -185,8 +183,8 @@ impl Binary {
 
     pub fn apply(self, a: Number, b: Number) -> Outcome<Number> {
         Ok(match (self.family(), a, b) {
-            (Family::Comparison, Int(a), Int(b)) => Int(self.holds(Some(a.cmp(&b))).into()),
-            (Family::Comparison, ..) => Int(self.holds(a.as_f64().partial_cmp(&b.as_f64())).into()),
+            (Family::Comparison, Int(a), Int(b)) => Int(self.holds(&a, &b).into()),
+            (Family::Comparison, ..) => Int(self.holds(&a.as_f64(), &b.as_f64()).into()),
             (Family::Integer, ..) => Int(self.on_integers(self.operand(a)?, self.operand(b)?)?),
             (Family::Arithmetic, Int(a), Int(b)) if self != Self::Power || b >= 0 => {
                 Int(self.on_integers(a, b)?)
@@ -204,14 +202,14 @@ impl Binary {
 
     /// For a comparison.
     #[inline(always)]
-    pub fn holds(self, order: Option<Ordering>) -> bool {
+    pub fn holds<T: PartialOrd>(self, a: &T, b: &T) -> bool {
         match self {
-            Self::Equal => order.is_some_and(Ordering::is_eq),
-            Self::Less => order.is_some_and(Ordering::is_lt),
-            Self::LessOrEqual => order.is_some_and(Ordering::is_le),
-            Self::Greater => order.is_some_and(Ordering::is_gt),
-            Self::GreaterOrEqual => order.is_some_and(Ordering::is_ge),
-            _ => order != Some(Ordering::Equal),
+            Self::Equal => a == b,
+            Self::Less => a < b,
+            Self::LessOrEqual => a <= b,
+            Self::Greater => a > b,
+            Self::GreaterOrEqual => a >= b,
+            _ => a != b,
         }
     }
 

@@ -1,19 +1,17 @@
 //! `sum`, `maxof` and `minof`.
 
-use std::ops::Range;
-
 use rayon::prelude::*;
 
 use super::column::{Column, Evaluated, Fault, Lanes};
 use super::formula::Reduction;
-use super::machine::{CHUNK, Estimate, Frame, Machine, select};
+use super::machine::{Estimate, Frame, Machine, select};
+use super::sweep::{CHUNK, WAVE};
 use super::operators::{Binary, Outcome, problem, whole};
 use super::rounding::{Sizes, inherit};
 use super::vectorised;
 use crate::tensor::Number::{self, Float, Int};
 
-/// Chunks of one long reduction that are evaluated at once, and the fewest that are worth sharing among threads.
-pub const WAVE: usize = 1024;
+/// The fewest chunks of one reduction that are worth sharing among threads.
 const SHARED: usize = 32;
 /// Evaluating one more chunk costs about as much as this many more lanes.
 const CHUNK_COST: f64 = 150.0;
@@ -46,53 +44,33 @@ impl Machine<'_> {
     /// Chooses between a lane for each element and a lane for each term.
     fn compute(&self, reduction: &Reduction, frame: Frame) -> Evaluated<Estimate> {
         let lanes = frame.lanes;
-        let (from, to) = (
-            self.evaluate(&reduction.parts[0], frame)?.values,
-            self.evaluate(&reduction.parts[1], frame)?.values,
-        );
-        let range = |lane| {
-            if lanes.is_active(lane) { Ok(bound(from.get(lane))?..bound(to.get(lane))?) } else { Ok(0..0) }
-        };
-        let ranges = (0..lanes.count)
-            .map(|lane| range(lane).map_err(|problem| Fault { lane, problem }))
-            .collect::<Evaluated<Vec<_>>>()?;
-        let same_as_before = |lane: usize| {
-            lane > 0
-                && lanes.is_active(lane - 1)
-                && reduction
-                    .uses
-                    .iter()
-                    .all(|used| frame.variables[*used].get(lane) == frame.variables[*used].get(lane - 1))
-        };
-        let fresh: Vec<bool> =
-            (0..lanes.count).map(|lane| lanes.is_active(lane) && !same_as_before(lane)).collect();
-        let counts =
-            || ranges.iter().zip(&fresh).filter(|(_, fresh)| **fresh).map(|(range, _)| length(range) as f64);
-        let (terms, longest) = (counts().sum::<f64>(), counts().fold(0.0, f64::max));
-        let allowance = frame.allowance / (terms / lanes.count as f64).max(1.0);
-        if allowance < 1.0 {
-            let message = format!(
-                "the expression adds up more than the limit of 2 ** {} terms",
-                self.max_terms.ilog2()
-            );
-            return Err(lanes.fault(problem(
-                message,
-                "use `cumsum` for running sums, `matmul` for products, or a `command`",
-            )));
+        let [from, to, _] = &reduction.parts;
+        let from = bounds(self.evaluate(from, frame)?.values, lanes)?;
+        let lengths = lengths(from.clone(), bounds(self.evaluate(to, frame)?.values, lanes)?, lanes);
+        let fresh = fresh_lanes(reduction, frame);
+        let (mut distinct, mut terms, mut longest) = (0u32, 0u64, 0);
+        for (length, _) in lengths.iter().zip(&fresh).filter(|(_, fresh)| **fresh) {
+            (distinct, terms, longest) = (distinct + 1, terms.saturating_add(*length), longest.max(*length));
         }
-        let frame = Frame { allowance, ..frame };
-        let (across_weight, along_weight) =
-            if reduction.strided { (1.0, STRIDE_COST) } else { (STRIDE_COST, 1.0) };
-        let across = longest * (CHUNK_COST + across_weight * lanes.count as f64);
-        if lanes.count > 1 && across < counts().count() as f64 * 2.0 * CHUNK_COST + along_weight * terms {
-            return self.across(reduction, from, &ranges, frame);
+        let frame = Frame { allowance: frame.allowance / (terms as f64 / lanes.count as f64).max(1.0), ..frame };
+        if frame.allowance < 1.0 {
+            let limit = self.max_terms.ilog2();
+            let help = "use `cumsum` for running sums, `matmul` for products, or a `command`";
+            return Err(lanes.fault(problem(format!("the sums are past the limit of 2 ** {limit} terms"), help)));
         }
+        let (across_weight, along_weight) = if reduction.strided { (1.0, STRIDE_COST) } else { (STRIDE_COST, 1.0) };
+        let across_cost = longest as f64 * (CHUNK_COST + across_weight * lanes.count as f64);
+        let along_cost = f64::from(distinct) * 2.0 * CHUNK_COST + along_weight * terms as f64;
+        if lanes.count > 1 && across_cost < along_cost {
+            return self.across(reduction, from, &lengths, frame);
+        }
+        let from = from.into_ints(lanes.count);
         // A lane takes the result of the fresh one before it, and those before the first take the first's.
         let (mut values, mut errors) = (Column::Ints(Vec::new()), Vec::new());
         let mut starts = (0..lanes.count).filter(|lane| fresh[*lane]).peekable();
         while let Some(lane) = starts.next() {
             let (total, error) = self
-                .along(reduction, &ranges[lane], lane, frame)
+                .along(reduction, from[lane], lengths[lane] as usize, lane, frame)
                 .map_err(|problem| Fault { lane, problem })?;
             let end = starts.peek().copied().unwrap_or(lanes.count);
             (errors.len()..end).for_each(|_| values.push(total));
@@ -102,65 +80,44 @@ impl Machine<'_> {
     }
 
     /// All the lanes take a term at a time, together.
-    fn across(
-        &self,
-        reduction: &Reduction,
-        from: Column,
-        ranges: &[Range<i64>],
-        frame: Frame,
-    ) -> Evaluated<Estimate> {
+    fn across(&self, reduction: &Reduction, from: Column, lengths: &[u64], frame: Frame) -> Evaluated<Estimate> {
         let (count, operator) = (frame.lanes.count, reduction.operator);
-        let lengths: Vec<u64> = ranges.iter().map(length).collect();
-        let (shortest, longest) = lengths
-            .iter()
-            .fold((u64::MAX, 0), |(least, most), length| (least.min(*length), most.max(*length)));
+        let [shortest, longest] = [lengths.iter().min(), lengths.iter().max()].map(|end| *end.unwrap_or(&0));
         let mut variables = [frame.variables, &[Column::Same(Int(0))]].concat();
         let mut totals = Column::Same(empty(operator));
-        let mut sizes = vec![Sizes::default(); if self.roundoff.is_some() { count } else { 0 }];
+        let tracked = if self.roundoff.is_some() { count } else { 0 };
+        let [mut squares, mut peaks, mut inherited] = [(); 3].map(|()| vec![0.0; tracked]);
         for step in 0..longest {
-            let mask: Option<Vec<bool>> =
-                (step >= shortest).then(|| lengths.iter().map(|length| step < *length).collect());
+            let mask = (step >= shortest).then(|| Vec::from_iter(lengths.iter().map(|length| step < *length)));
             let lanes = Lanes { count, mask: mask.as_deref() };
-            variables[frame.variables.len()] =
-                vectorised::binary(Binary::Add, from.clone(), Column::Same(Int(step.into())), lanes)?;
+            let counter = vectorised::binary(Binary::Add, from.clone(), Column::Same(Int(step.into())), lanes)?;
+            variables[frame.variables.len()] = counter;
             let mut term = self.step(&reduction.parts[2], Frame { variables: &variables, lanes, ..frame })?;
-            if let Some(mask) = &mask {
-                let idle = if operator == Binary::Add {
-                    Column::Same(Int(0))
-                } else if step == 0 {
-                    term.values.clone()
-                } else {
-                    totals.clone()
-                };
-                term = select(mask, term, idle.into());
+            // A lane that has no terms left takes one that changes nothing.
+            match (&mask, operator) {
+                (Some(mask), Binary::Add) => term = select(mask, term, Column::Same(Int(0)).into()),
+                (Some(mask), _) if step > 0 => term = select(mask, term, totals.clone().into()),
+                _ => {}
             }
-            if self.roundoff.is_some() {
-                let terms = term.values.clone().into_floats(count);
-                sizes.iter_mut().zip(terms).for_each(|(sizes, term)| sizes.squares += term * term);
-                for (sizes, error) in sizes.iter_mut().zip(term.errors.iter().flatten()) {
-                    sizes.inherited = inherit(operator, sizes.inherited, *error);
-                }
+            if tracked > 0 {
+                squares.iter_mut().zip(&*term.values.floats(count)).for_each(|(sum, term)| *sum += term * term);
+                let errors = term.errors.as_deref().unwrap_or_default();
+                inherited.iter_mut().zip(errors).for_each(|(all, error)| *all = inherit(operator, *all, *error));
             }
-            totals = if step == 0 {
-                term.values
-            } else {
-                vectorised::binary(operator, totals, term.values, Lanes::all(count))?
+            totals = match step {
+                0 => term.values,
+                _ => vectorised::binary(operator, totals, term.values, Lanes::all(count))?,
             };
-            if (step + 1) % CHUNK as u64 == 0 || step + 1 == longest {
-                sizes
-                    .iter_mut()
-                    .enumerate()
-                    .for_each(|(lane, sizes)| sizes.peak = sizes.peak.max(totals.get(lane).as_f64().abs()));
+            if tracked > 0 && ((step + 1) % CHUNK as u64 == 0 || step + 1 == longest) {
+                peaks.iter_mut().zip(&*totals.floats(count)).for_each(|(peak, total)| *peak = total.abs().max(*peak));
             }
         }
         if shortest == 0 && operator != Binary::Add {
-            totals = Column::from_fn(frame.lanes, |lane| {
-                Ok(if lengths[lane] == 0 { empty(operator) } else { totals.get(lane) })
-            })?;
+            let total = |lane| Ok(if lengths[lane] == 0 { empty(operator) } else { totals.get(lane) });
+            totals = Column::from_fn(frame.lanes, total)?;
         }
-        let errors = |roundoff| {
-            sizes.iter().zip(&lengths).map(|(sizes, terms)| sizes.error(operator, *terms, roundoff)).collect()
-        };
+        let sizes = |lane: usize| Sizes { squares: squares[lane], peak: peaks[lane], inherited: inherited[lane] };
+        let errors = |roundoff| (0..count).map(|lane| sizes(lane).error(operator, lengths[lane], roundoff)).collect();
         Ok(Estimate { values: totals, errors: self.roundoff.map(errors) })
     }
 
@@ -168,14 +125,15 @@ impl Machine<'_> {
     fn along(
         &self,
         reduction: &Reduction,
-        range: &Range<i64>,
+        from: i64,
+        terms: usize,
         lane: usize,
         frame: Frame,
     ) -> Outcome<(Number, f64)> {
-        let (operator, terms) = (reduction.operator, length(range) as usize);
+        let operator = reduction.operator;
         let part = |chunk: usize| -> Outcome<(Number, Sizes)> {
             let count = CHUNK.min(terms - chunk * CHUNK);
-            let counter = Column::Ramp { start: range.start + (chunk * CHUNK) as i64, step: 1 };
+            let counter = Column::Ramp { start: from + (chunk * CHUNK) as i64, step: 1 };
             let variables: Vec<Column> = frame
                 .variables
                 .iter()
@@ -212,14 +170,39 @@ impl Machine<'_> {
     }
 }
 
-fn bound(number: Number) -> Outcome<i64> {
-    i64::try_from(whole(number)?).map_err(|_| {
-        problem(format!("the bound {number} is past the limit of a counter"), "a counter is an i64")
+/// As a narrow column.
+fn bounds(column: Column, lanes: Lanes) -> Evaluated<Column> {
+    if column.is_narrow() {
+        return Ok(column);
+    }
+    Column::from_fn(lanes, |lane| match whole(column.get(lane))? {
+        bound if i64::try_from(bound).is_ok() => Ok(Int(bound)),
+        bound => Err(problem(format!("the bound {bound} is past the limit of a counter"), "a counter is an i64")),
     })
 }
 
-fn length(range: &Range<i64>) -> u64 {
-    if range.is_empty() { 0 } else { range.end.abs_diff(range.start) }
+/// The number of terms in each lane; none in an idle one.
+fn lengths(from: Column, to: Column, lanes: Lanes) -> Vec<u64> {
+    let ranges = from.into_ints(lanes.count).into_iter().zip(to.into_ints(lanes.count)).enumerate();
+    ranges.map(|(lane, (from, to))| if from < to && lanes.is_active(lane) { to.abs_diff(from) } else { 0 }).collect()
+}
+
+/// The active lanes whose result may differ from that of the lane before.
+fn fresh_lanes(reduction: &Reduction, Frame { variables, lanes, .. }: Frame) -> Vec<bool> {
+    let mut fresh = vec![false; lanes.count];
+    fresh[0] = true;
+    for used in &reduction.uses {
+        match &variables[*used] {
+            Column::Same(_) => {}
+            Column::Ints(values) => fresh[1..].iter_mut().zip(values.windows(2)).for_each(|(fresh, pair)| *fresh |= pair[0] != pair[1]),
+            _ => fresh.fill(true),
+        }
+    }
+    if let Some(mask) = lanes.mask {
+        fresh[1..].iter_mut().zip(mask).for_each(|(fresh, active_before)| *fresh |= !active_before);
+        fresh.iter_mut().zip(mask).for_each(|(fresh, active)| *fresh &= active);
+    }
+    fresh
 }
 
 fn empty(operator: Binary) -> Number {
@@ -252,8 +235,9 @@ fn fold(operator: Binary, terms: Estimate, count: usize) -> Outcome<(Number, Siz
 /// In several independent totals, which the processor can advance together.
 fn add_up(values: &[f64], term: impl Fn(f64) -> f64) -> f64 {
     let (groups, rest) = values.as_chunks::<8>();
-    let totals = groups
-        .iter()
-        .fold([0.0; 8], |totals, group| std::array::from_fn(|lane| totals[lane] + term(group[lane])));
+    let mut totals = [0.0; 8];
+    for group in groups {
+        totals.iter_mut().zip(group).for_each(|(total, value)| *total += term(*value));
+    }
     totals.into_iter().chain(rest.iter().copied().map(term)).sum()
 }

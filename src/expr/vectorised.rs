@@ -1,5 +1,7 @@
 //! Operators over columns: tight loops on i64 and f64, and `operators` lane by lane whenever those would not be exact.
 
+use std::hint::select_unpredictable;
+
 use super::column::{Column, Evaluated, Lanes};
 use super::operators::{Binary, Family, Unary};
 use crate::tensor::Number;
@@ -18,15 +20,15 @@ pub fn unary(operator: Unary, operand: Column, lanes: Lanes) -> Evaluated<Column
     }
 }
 
-/// Repeats `$body` with `$operator` a constant for each of the listed ones, so that its loop has no branch.
+/// Repeats `$body` with `$name` a constant for each listed operator, so that its loop has no branch. Others give `None`.
 macro_rules! unswitched {
-    ($operator:ident in [$($variant:ident)*] => $body:expr) => {
+    ($operator:expr, $name:ident in [$($variant:ident)*] => $body:expr) => {
         match $operator {
             $(Binary::$variant => {
-                let $operator = Binary::$variant;
-                $body
+                const $name: Binary = Binary::$variant;
+                Some($body)
             })*
-            _ => $body,
+            _ => None,
         }
     };
 }
@@ -37,7 +39,7 @@ pub fn binary(operator: Binary, a: Column, b: Column, lanes: Lanes) -> Evaluated
     }
     let (count, family) = (lanes.count, operator.family());
     if family == Family::Real || (family != Family::Integer && (a.is_float() || b.is_float())) {
-        return Ok(floats(operator, a.into_floats(count), &b.into_floats(count)));
+        return Ok(floats(operator, a, b, count));
     }
     if !a.is_narrow() || !b.is_narrow() {
         return Column::from_fn(lanes, |lane| operator.apply(a.get(lane), b.get(lane)));
@@ -61,15 +63,34 @@ pub fn binary(operator: Binary, a: Column, b: Column, lanes: Lanes) -> Evaluated
         .map_or_else(|| Column::from_fn(lanes, exactly), |values| Ok(Column::Ints(values)))
 }
 
-fn floats(operator: Binary, mut a: Vec<f64>, b: &[f64]) -> Column {
-    if operator.family() == Family::Comparison {
-        return Column::Ints(unswitched!(operator in [Less LessOrEqual Greater GreaterOrEqual] => {
-            a.iter().zip(b).map(|(a, b)| operator.holds(a.partial_cmp(b)).into()).collect()
-        }));
+fn floats(operator: Binary, a: Column, b: Column, count: usize) -> Column {
+    let (a, b) = match (operator, a) {
+        (Binary::Add | Binary::Multiply, a @ Column::Same(_)) => (b, a),
+        (_, a) => (a, b),
+    };
+    let mut a = a.into_floats(count);
+    if let Column::Same(b) = b {
+        let b = b.as_f64();
+        let done = unswitched!(operator, OPERATOR in [Add Subtract Multiply Divide] => {
+            a.iter_mut().for_each(|a| *a = OPERATOR.on_floats(*a, b));
+        });
+        if done.is_some() {
+            return Column::Floats(a);
+        }
     }
-    unswitched!(operator in [Add Subtract Multiply Divide Min Max] => {
-        a.iter_mut().zip(b).for_each(|(a, b)| *a = operator.on_floats(*a, *b));
+    let b = b.into_floats(count);
+    let truths = unswitched!(operator, OPERATOR in [Equal NotEqual Less LessOrEqual Greater GreaterOrEqual] => {
+        a.iter().zip(&b).map(|(a, b)| OPERATOR.holds(a, b).into()).collect()
     });
+    if let Some(truths) = truths {
+        return Column::Ints(truths);
+    }
+    let done = unswitched!(operator, OPERATOR in [Add Subtract Multiply Divide Min Max] => {
+        a.iter_mut().zip(&b).for_each(|(a, b)| *a = OPERATOR.on_floats(*a, *b));
+    });
+    if done.is_none() {
+        a.iter_mut().zip(&b).for_each(|(a, b)| *a = operator.on_floats(*a, *b));
+    }
     Column::Floats(a)
 }
 
@@ -92,31 +113,37 @@ fn ramps(operator: Binary, a: &Column, b: &Column, count: usize) -> Option<Colum
 
 /// `None` if any lane overflows or is an unusual case.
 fn integers(operator: Binary, a: &[i64], b: &[i64]) -> Option<Vec<i64>> {
-    use Binary::*;
-    let mut exact = true;
-    let values = unswitched!(operator in [Add Subtract Multiply BitAnd ShiftRight Less GreaterOrEqual Equal NotEqual] => {
-        let results = a.iter().zip(b).map(|(&a, &b)| match operator {
-            Add => a.checked_add(b),
-            Subtract => a.checked_sub(b),
-            Multiply => a.checked_mul(b),
-            FloorDivide => (b > 0).then(|| a.div_euclid(b)),
-            Modulo => (b > 0).then(|| a.rem_euclid(b)),
-            ShiftLeft => (0..63).contains(&b).then(|| a.checked_mul(1 << b)).flatten(),
-            ShiftRight => (0..64).contains(&b).then(|| a >> b),
-            BitAnd => Some(a & b),
-            BitOr => Some(a | b),
-            BitXor => Some(a ^ b),
-            Min => Some(a.min(b)),
-            Max => Some(a.max(b)),
-            Equal | NotEqual | Less | LessOrEqual | Greater | GreaterOrEqual => Some(operator.holds(Some(a.cmp(&b))).into()),
-            _ => None,
-        });
-        results.map(|result| {
+    let (mut values, mut exact) = (vec![0; a.len()], true);
+    unswitched!(operator, OPERATOR in [
+        Add Subtract Multiply FloorDivide Modulo ShiftLeft ShiftRight BitAnd BitOr BitXor Min Max
+        Equal NotEqual Less LessOrEqual Greater GreaterOrEqual
+    ] => {
+        for ((value, a), b) in values.iter_mut().zip(a).zip(b) {
+            let result = on_narrow(OPERATOR, *a, *b);
             exact &= result.is_some();
-            result.unwrap_or(0)
-        }).collect()
-    });
+            *value = result.unwrap_or(0);
+        }
+    })?;
     exact.then_some(values)
+}
+
+#[inline(always)]
+fn on_narrow(operator: Binary, a: i64, b: i64) -> Option<i64> {
+    match operator {
+        Binary::Add => a.checked_add(b),
+        Binary::Subtract => a.checked_sub(b),
+        Binary::Multiply => a.checked_mul(b),
+        Binary::FloorDivide => (b > 0).then(|| a.div_euclid(b)),
+        Binary::Modulo => (b > 0).then(|| a.rem_euclid(b)),
+        Binary::ShiftLeft => (0..63).contains(&b).then(|| a.checked_mul(1 << b)).flatten(),
+        Binary::ShiftRight => (0..64).contains(&b).then(|| a >> b),
+        Binary::BitAnd => Some(a & b),
+        Binary::BitOr => Some(a | b),
+        Binary::BitXor => Some(a ^ b),
+        Binary::Min => Some(a.min(b)),
+        Binary::Max => Some(a.max(b)),
+        comparison => Some(comparison.holds(&a, &b).into()),
+    }
 }
 
 pub fn select(truths: &[bool], yes: Column, no: Column) -> Column {
@@ -133,6 +160,6 @@ pub fn select(truths: &[bool], yes: Column, no: Column) -> Column {
 }
 
 pub fn blend<T: Copy>(truths: &[bool], mut yes: Vec<T>, no: &[T]) -> Vec<T> {
-    yes.iter_mut().zip(no).zip(truths).for_each(|((yes, no), truth)| *yes = if *truth { *yes } else { *no });
+    yes.iter_mut().zip(no).zip(truths).for_each(|((yes, no), truth)| *yes = select_unpredictable(*truth, *yes, *no));
     yes
 }
