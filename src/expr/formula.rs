@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Read;
 use super::machine::Machine;
-use super::sweep::Sweep;
 use super::operators::{Binary, Unary};
 use super::rounding::roundoff;
+use super::sweep::Sweep;
 use crate::diagnostic::Diagnostic;
 use crate::tensor::{DType, Layout, Number};
 
@@ -129,7 +129,10 @@ impl Formula {
 
     fn first_value(&self, inputs: &Inputs, max_terms: u64) -> Result<Number, Diagnostic> {
         let machine = Machine::new(self, inputs, None, max_terms)?;
-        Ok(machine.run(&Sweep::new(&[], &self.shape), 0..1, |frame| machine.step(&self.root, frame))?.values.get(0))
+        Ok(machine
+            .run(&Sweep::new(&[], &self.shape), 0..1, |frame| machine.step(&self.root, frame))?
+            .values
+            .get(0))
     }
 
     /// Writes every element as `dtype`. Unless `slack` is empty, it gets how far rounding in a kernel's sums may move each.
@@ -149,7 +152,7 @@ impl Formula {
             let (start, slack) = (batch * sweep.batch, slack.unwrap_or_default());
             sweep.chunks(start..start + bytes.len() / size).try_for_each(|chunk| {
                 let estimate = machine.run(&sweep, chunk.clone(), |frame| machine.step(&self.root, frame))?;
-let done = chunk.start - start;
+                let done = chunk.start - start;
                 for (slack, error) in slack.iter_mut().skip(done).zip(estimate.errors.iter().flatten()) {
                     *slack = Some(*error as f32).filter(|error| error.is_finite()).unwrap_or(0.0);
                 }

@@ -44,7 +44,8 @@ impl From<Column> for Estimate {
 
 impl Estimate {
     pub fn pick(&self, positions: impl Iterator<Item = usize> + Clone) -> Self {
-        let errors = self.errors.as_ref().map(|errors| positions.clone().map(|position| errors[position]).collect());
+        let errors =
+            self.errors.as_ref().map(|errors| positions.clone().map(|position| errors[position]).collect());
         Self { values: self.values.pick(positions), errors }
     }
 }
@@ -66,7 +67,12 @@ impl<'a> Machine<'a> {
     }
 
     /// Gives `work` the frame of one of the sweep's chunks.
-    pub fn run<T>(&self, sweep: &Sweep, chunk: Range<usize>, work: impl Fn(Frame) -> Evaluated<T>) -> Result<T, Diagnostic> {
+    pub fn run<T>(
+        &self,
+        sweep: &Sweep,
+        chunk: Range<usize>,
+        work: impl Fn(Frame) -> Evaluated<T>,
+    ) -> Result<T, Diagnostic> {
         let allowance = self.max_terms as f64 / sweep.len as f64;
         let frame = Frame { variables: &sweep.indices(&chunk), lanes: Lanes::all(chunk.len()), allowance };
         work(frame).map_err(|fault| sweep.locate(fault, chunk.start))
@@ -107,7 +113,9 @@ impl<'a> Machine<'a> {
         let truths = self.evaluate(condition, frame)?.values.into_truths(count);
         let masks = [true, false].map(|side| -> Vec<bool> {
             match frame.lanes.mask {
-                Some(mask) => truths.iter().zip(mask).map(|(truth, active)| (*truth == side) & active).collect(),
+                Some(mask) => {
+                    truths.iter().zip(mask).map(|(truth, active)| (*truth == side) & active).collect()
+                }
                 None => truths.iter().map(|truth| *truth == side).collect(),
             }
         });

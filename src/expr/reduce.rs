@@ -5,9 +5,9 @@ use rayon::prelude::*;
 use super::column::{Column, Evaluated, Fault, Lanes};
 use super::formula::Reduction;
 use super::machine::{Estimate, Frame, Machine, select};
-use super::sweep::{CHUNK, WAVE};
 use super::operators::{Binary, Outcome, problem, whole};
 use super::rounding::{Sizes, inherit};
+use super::sweep::{CHUNK, WAVE};
 use super::vectorised;
 use crate::tensor::Number::{self, Float, Int};
 
@@ -52,13 +52,17 @@ impl Machine<'_> {
         for (length, _) in lengths.iter().zip(&fresh).filter(|(_, fresh)| **fresh) {
             (distinct, terms, longest) = (distinct + 1, terms.saturating_add(*length), longest.max(*length));
         }
-        let frame = Frame { allowance: frame.allowance / (terms as f64 / lanes.count as f64).max(1.0), ..frame };
+        let frame =
+            Frame { allowance: frame.allowance / (terms as f64 / lanes.count as f64).max(1.0), ..frame };
         if frame.allowance < 1.0 {
             let limit = self.max_terms.ilog2();
             let help = "use `cumsum` for running sums, `matmul` for products, or a `command`";
-            return Err(lanes.fault(problem(format!("the sums are past the limit of 2 ** {limit} terms"), help)));
+            return Err(
+                lanes.fault(problem(format!("the sums are past the limit of 2 ** {limit} terms"), help))
+            );
         }
-        let (across_weight, along_weight) = if reduction.strided { (1.0, STRIDE_COST) } else { (STRIDE_COST, 1.0) };
+        let (across_weight, along_weight) =
+            if reduction.strided { (1.0, STRIDE_COST) } else { (STRIDE_COST, 1.0) };
         let across_cost = longest as f64 * (CHUNK_COST + across_weight * lanes.count as f64);
         let along_cost = f64::from(distinct) * 2.0 * CHUNK_COST + along_weight * terms as f64;
         if lanes.count > 1 && across_cost < along_cost {
@@ -80,7 +84,13 @@ impl Machine<'_> {
     }
 
     /// All the lanes take a term at a time, together.
-    fn across(&self, reduction: &Reduction, from: Column, lengths: &[u64], frame: Frame) -> Evaluated<Estimate> {
+    fn across(
+        &self,
+        reduction: &Reduction,
+        from: Column,
+        lengths: &[u64],
+        frame: Frame,
+    ) -> Evaluated<Estimate> {
         let (count, operator) = (frame.lanes.count, reduction.operator);
         let [shortest, longest] = [lengths.iter().min(), lengths.iter().max()].map(|end| *end.unwrap_or(&0));
         let mut variables = [frame.variables, &[Column::Same(Int(0))]].concat();
@@ -88,9 +98,11 @@ impl Machine<'_> {
         let tracked = if self.roundoff.is_some() { count } else { 0 };
         let [mut squares, mut peaks, mut inherited] = [(); 3].map(|()| vec![0.0; tracked]);
         for step in 0..longest {
-            let mask = (step >= shortest).then(|| Vec::from_iter(lengths.iter().map(|length| step < *length)));
+            let mask =
+                (step >= shortest).then(|| Vec::from_iter(lengths.iter().map(|length| step < *length)));
             let lanes = Lanes { count, mask: mask.as_deref() };
-            let counter = vectorised::binary(Binary::Add, from.clone(), Column::Same(Int(step.into())), lanes)?;
+            let counter =
+                vectorised::binary(Binary::Add, from.clone(), Column::Same(Int(step.into())), lanes)?;
             variables[frame.variables.len()] = counter;
             let mut term = self.step(&reduction.parts[2], Frame { variables: &variables, lanes, ..frame })?;
             // A lane that has no terms left takes one that changes nothing.
@@ -100,24 +112,35 @@ impl Machine<'_> {
                 _ => {}
             }
             if tracked > 0 {
-                squares.iter_mut().zip(&*term.values.floats(count)).for_each(|(sum, term)| *sum += term * term);
+                squares
+                    .iter_mut()
+                    .zip(&*term.values.floats(count))
+                    .for_each(|(sum, term)| *sum += term * term);
                 let errors = term.errors.as_deref().unwrap_or_default();
-                inherited.iter_mut().zip(errors).for_each(|(all, error)| *all = inherit(operator, *all, *error));
+                inherited
+                    .iter_mut()
+                    .zip(errors)
+                    .for_each(|(all, error)| *all = inherit(operator, *all, *error));
             }
             totals = match step {
                 0 => term.values,
                 _ => vectorised::binary(operator, totals, term.values, Lanes::all(count))?,
             };
             if tracked > 0 && ((step + 1) % CHUNK as u64 == 0 || step + 1 == longest) {
-                peaks.iter_mut().zip(&*totals.floats(count)).for_each(|(peak, total)| *peak = total.abs().max(*peak));
+                peaks
+                    .iter_mut()
+                    .zip(&*totals.floats(count))
+                    .for_each(|(peak, total)| *peak = total.abs().max(*peak));
             }
         }
         if shortest == 0 && operator != Binary::Add {
             let total = |lane| Ok(if lengths[lane] == 0 { empty(operator) } else { totals.get(lane) });
             totals = Column::from_fn(frame.lanes, total)?;
         }
-        let sizes = |lane: usize| Sizes { squares: squares[lane], peak: peaks[lane], inherited: inherited[lane] };
-        let errors = |roundoff| (0..count).map(|lane| sizes(lane).error(operator, lengths[lane], roundoff)).collect();
+        let sizes =
+            |lane: usize| Sizes { squares: squares[lane], peak: peaks[lane], inherited: inherited[lane] };
+        let errors =
+            |roundoff| (0..count).map(|lane| sizes(lane).error(operator, lengths[lane], roundoff)).collect();
         Ok(Estimate { values: totals, errors: self.roundoff.map(errors) })
     }
 
@@ -177,14 +200,18 @@ fn bounds(column: Column, lanes: Lanes) -> Evaluated<Column> {
     }
     Column::from_fn(lanes, |lane| match whole(column.get(lane))? {
         bound if i64::try_from(bound).is_ok() => Ok(Int(bound)),
-        bound => Err(problem(format!("the bound {bound} is past the limit of a counter"), "a counter is an i64")),
+        bound => {
+            Err(problem(format!("the bound {bound} is past the limit of a counter"), "a counter is an i64"))
+        }
     })
 }
 
 /// The number of terms in each lane; none in an idle one.
 fn lengths(from: Column, to: Column, lanes: Lanes) -> Vec<u64> {
     let ranges = from.into_ints(lanes.count).into_iter().zip(to.into_ints(lanes.count)).enumerate();
-    ranges.map(|(lane, (from, to))| if from < to && lanes.is_active(lane) { to.abs_diff(from) } else { 0 }).collect()
+    ranges
+        .map(|(lane, (from, to))| if from < to && lanes.is_active(lane) { to.abs_diff(from) } else { 0 })
+        .collect()
 }
 
 /// The active lanes whose result may differ from that of the lane before.
@@ -194,7 +221,10 @@ fn fresh_lanes(reduction: &Reduction, Frame { variables, lanes, .. }: Frame) -> 
     for used in &reduction.uses {
         match &variables[*used] {
             Column::Same(_) => {}
-            Column::Ints(values) => fresh[1..].iter_mut().zip(values.windows(2)).for_each(|(fresh, pair)| *fresh |= pair[0] != pair[1]),
+            Column::Ints(values) => fresh[1..]
+                .iter_mut()
+                .zip(values.windows(2))
+                .for_each(|(fresh, pair)| *fresh |= pair[0] != pair[1]),
             _ => fresh.fill(true),
         }
     }

@@ -26,7 +26,8 @@ pub struct Sweep<'a> {
 impl<'a> Sweep<'a> {
     /// For the given parts of a formula.
     pub fn new(roots: &[&Node], shape: &'a [u64]) -> Self {
-        let axes_used: Vec<bool> = (0..shape.len()).map(|axis| roots.iter().any(|root| root.uses(1 + axis))).collect();
+        let axes_used: Vec<bool> =
+            (0..shape.len()).map(|axis| roots.iter().any(|root| root.uses(1 + axis))).collect();
         let row = match shape.last() {
             Some(&row) if row >= 128 && axes_used.contains(&true) => row as usize,
             _ => usize::MAX,

@@ -21,7 +21,8 @@ impl Machine<'_> {
         // The first chunk goes alone, so that the sums within it are remembered before threads need them.
         let (first, rest) = chunks.split_at(chunks.len().min(1));
         for wave in [first].into_iter().chain(rest.chunks(WAVE)) {
-            let parts = wave.par_iter().map(|chunk| self.run(&sweep, chunk.clone(), |frame| self.kept(table, frame)));
+            let parts =
+                wave.par_iter().map(|chunk| self.run(&sweep, chunk.clone(), |frame| self.kept(table, frame)));
             for part in parts.collect::<Vec<_>>() {
                 let (mut part, count) = part?;
                 if table.keep.is_none() {
@@ -52,7 +53,8 @@ impl Machine<'_> {
         if positions.is_empty() {
             return Ok((Column::Ints(Vec::new()).into(), 0));
         }
-        let values = self.step(&table.value, Frame { lanes: Lanes { count, mask: Some(&truths) }, ..frame })?;
+        let values =
+            self.step(&table.value, Frame { lanes: Lanes { count, mask: Some(&truths) }, ..frame })?;
         Ok((values.pick(positions.iter().copied()), positions.len()))
     }
 }
@@ -90,11 +92,14 @@ impl RunningSum {
         }
         if let (Column::Ints(terms), Int(start)) = (terms, self.total)
             && let Ok(mut total) = i64::try_from(start)
-            && let Some(totals) = terms.iter().map(|term| total.checked_add(*term).inspect(|sum| total = *sum)).collect()
+            && let Some(totals) =
+                terms.iter().map(|term| total.checked_add(*term).inspect(|sum| total = *sum)).collect()
         {
             return Ok(Column::Ints(totals));
         }
         let mut total = self.total;
-        Column::from_fn(Lanes::all(count), |lane| Binary::Add.apply(total, terms.get(lane)).inspect(|sum| total = *sum))
+        Column::from_fn(Lanes::all(count), |lane| {
+            Binary::Add.apply(total, terms.get(lane)).inspect(|sum| total = *sum)
+        })
     }
 }

@@ -160,6 +160,9 @@ pub fn select(truths: &[bool], yes: Column, no: Column) -> Column {
 }
 
 pub fn blend<T: Copy>(truths: &[bool], mut yes: Vec<T>, no: &[T]) -> Vec<T> {
-    yes.iter_mut().zip(no).zip(truths).for_each(|((yes, no), truth)| *yes = select_unpredictable(*truth, *yes, *no));
+    yes.iter_mut()
+        .zip(no)
+        .zip(truths)
+        .for_each(|((yes, no), truth)| *yes = select_unpredictable(*truth, *yes, *no));
     yes
 }
