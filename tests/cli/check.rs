@@ -60,6 +60,11 @@ fn a_commands_outputs_outlive_the_process() {
 }
 
 #[test]
+fn a_kernel_in_place_of_a_workspace_points_to_new() {
+    Folder::with_examples().klab(&["check", "kernels/saxpy.ptx"]).exits(2).says("klab new kernels/saxpy.ptx");
+}
+
+#[test]
 fn the_schema_describes_keys_and_forbids_others() {
     let schema = Folder::new().klab(&["schema"]).exits(0).json();
     assert_eq!(schema["additionalProperties"], false);

@@ -96,7 +96,7 @@ impl Planner<'_, '_> {
             Arg::Bare(text) => self.bare(text)?,
             Arg::Scalar { dtype, value } => {
                 let (dtype, number) = (self.dtype(dtype), self.number(value));
-                let (dtype, bits) = (dtype?, self.accept(value.span, dtype?.encode(number?))?);
+                let (dtype, bits) = (dtype?, self.accept(value.span, encode(dtype?, number?))?);
                 (Piece::Scalar(dtype, bits), format!("{dtype} {}", dtype.show(dtype.decode(bits))))
             }
             Arg::Bytes(bytes) => (Piece::Bytes(bytes.clone()), counted(bytes.len() as u64, "byte")),
@@ -176,6 +176,17 @@ impl Planner<'_, '_> {
         let pieces = [Piece::Address(id)].into_iter().chain(sizes.clone()).chain(flags).chain(sizes);
         Some((pieces.collect(), format!("descriptor of {} {}", buffer.name, buffer.signature())))
     }
+}
+
+/// A finite number that would become infinite is a mistake in an argument.
+pub fn encode(dtype: DType, number: Number) -> Result<u64, Diagnostic> {
+    let bits = dtype.encode(number)?;
+    if dtype.decode(bits).as_f64().is_infinite() && number.as_f64().is_finite() {
+        return Err(
+            Diagnostic::error(format!("{number} does not fit in {dtype}")).help("for infinity write `.inf`")
+        );
+    }
+    Ok(bits)
 }
 
 /// Numba flattens an array into two unused pointers, its length, its item size, its address, its shape and its

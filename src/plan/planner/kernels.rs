@@ -88,7 +88,12 @@ impl Planner<'_, '_> {
             text.as_str().starts_with("${") && text.as_str().find('}') == Some(text.value.len() - 1);
         let is_type =
             !self.names.contains_key(text.as_str()) && crate::tensor::DType::parse(text.as_str()).is_ok();
-        if is_placeholder || is_type { self.fill(text) } else { Some(self.value(text)?.to_string()) }
+        if is_placeholder || is_type {
+            self.fill(text)
+        } else {
+            self.check_not_text(text)?;
+            Some(self.value(text)?.to_string())
+        }
     }
 
     fn source(&mut self, launch: &Launch) -> Option<Source> {

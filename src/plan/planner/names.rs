@@ -156,10 +156,12 @@ impl Planner<'_, '_> {
     fn var(&mut self, index: usize) -> Option<VarValue> {
         match self.vars[index].1.clone()? {
             Var::Text(text) => Some(VarValue::Now(Value::Text(self.fill(&text)?))),
-            Var::Number(text) => match self.late_expression(&text)? {
-                Some(spliced) => Some(VarValue::Late(spliced)),
-                None => self.value(&text).map(VarValue::Now),
-            },
+            Var::Number(text) => {
+                match self.check_not_text(&text).and_then(|()| self.late_expression(&text))? {
+                    Some(spliced) => Some(VarValue::Late(spliced)),
+                    None => self.value(&text).map(VarValue::Now),
+                }
+            }
         }
     }
 

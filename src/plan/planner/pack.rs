@@ -1,7 +1,7 @@
 //! Holds the pieces of `args` to a kernel's signature, and packs them into its parameter block.
 
 use super::Planner;
-use super::args::{Given, Piece};
+use super::args::{Given, Piece, encode};
 use crate::diagnostic::Diagnostic;
 use crate::kernel::{Artifact, Entry, Param, ParamType};
 use crate::plan::{ArgValue, Argument, Patch, PatchValue, TensorMap};
@@ -176,8 +176,7 @@ impl Planner<'_, '_> {
                 let Some(dtype) = settled_type(*number, param) else {
                     return self.refuse(span, unsettled(*number, &wanted, param));
                 };
-                let encoded = dtype
-                    .encode(*number)
+                let encoded = encode(dtype, *number)
                     .map_err(|error| Diagnostic { message: format!("{wanted}: {}", error.message), ..error });
                 &Piece::Scalar(dtype, self.accept(span, encoded)?)
             }

@@ -102,6 +102,27 @@ impl Planner<'_, '_> {
         }
     }
 
+    /// Refuses a word or a path as the value of a var or a macro, with the way to write text.
+    pub fn check_not_text(&mut self, text: &Text) -> Option<()> {
+        let word = text.as_str();
+        let Ok(expr) = Expr::parse(word) else { return Some(()) };
+        let is_word = word.chars().all(|c| c.is_alphanumeric() || "_./".contains(c));
+        let names = expr.names();
+        let is_known = |name: &String| {
+            let first = name.split('.').next().unwrap_or(name);
+            ["device", "kernel"].contains(&first) || self.names.contains_key(first)
+        };
+        if !is_word || names.is_empty() || names.iter().any(is_known) {
+            return Some(());
+        }
+        let Err(error) = expr.value(&self.scope(&[], text.span, false)?) else { return Some(()) };
+        let other = error.help.map_or(String::new(), |help| format!("; otherwise {help}"));
+        self.refuse(
+            text.span,
+            Diagnostic::error(error.message).help(format!("for text write `{{text: {word}}}`{other}")),
+        )
+    }
+
     fn is_late(&self, name: &str) -> bool {
         LateGrid::NAMES.contains(&name) || matches!(self.var_named(name), Some(VarValue::Late(_)))
     }

@@ -70,6 +70,7 @@ fn explains_arguments_that_do_not_suit_their_parameters() {
         (".f64", "a", "this argument is a pointer"),
         (".u32", "1.5", "1.5 is not a whole number"),
         (".u32", "1 << 32", "4294967296 does not fit"),
+        (".b16", "{f16: 70000}", "70000 does not fit in f16"),
         (".b32", "1", "does not settle the type of 1"),
         (".u32", "{i31: 1}", "`i31` is not an element type"),
         (".u64 .ptr .global .align 1", "5", "is a pointer, and this argument is the number 5"),

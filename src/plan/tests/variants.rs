@@ -105,6 +105,8 @@ fn explains_vars_variants_and_settings() {
         ("vars: {a: b + 1, b: c, c: a}", "`a` depends on itself: a → b → c → a"),
         ("vars: {a: {text: '${a}'}}", "depends on itself"),
         ("vars: {tile: 1}; entry: k${tiel}", "no var is called `tiel` (did you mean `tile`?)"),
+        ("vars: {T: half}", "for text write `{text: half}`"),
+        ("defines: {F: data/a.npy}", "for text write"),
         ("entry: k${", "has no `}`"),
         ("vars: {my-n: 1}", "cannot name a var"),
         ("variants: {a: {}, b: {block: 2048}}", "2: in the variant `b`: block has 2048"),

@@ -156,6 +156,11 @@ impl Reader<'_> {
     }
 
     pub fn expect(&mut self, node: &Node) -> Option<Expect> {
+        if let Some(given) = node.scalar() {
+            let error = Diagnostic::error("an expectation has to say what kind it is");
+            return self
+                .reject(node.span, error.help(format!("write `{{expr: {given:?}}}`, or `{{file: ...}}`")));
+        }
         let fields = self.fields(node, "an expectation", &[keys::EXPECTED, keys::DATA, keys::COMPARISON])?;
         let (kind, node) = self.one_of(&fields, &["expr", "file", "matmul", "variant", "command"])?;
         let data = self.data(&fields, kind);

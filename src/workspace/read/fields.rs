@@ -71,6 +71,7 @@ impl Reader<'_> {
                 error.help(format!("it takes {}", alternatives(&Vec::from_iter(names())))),
             );
         };
+        self.within_limit(node, entries.len())?;
         let mut set = Vec::new();
         for entry in entries {
             let given = entry.key.as_str();

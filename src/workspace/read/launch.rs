@@ -116,6 +116,10 @@ impl Reader<'_> {
     }
 
     fn args(&mut self, node: &Node) -> Option<Vec<Located<Arg>>> {
+        if let Some(line) = node.scalar().filter(|line| line.contains(',')) {
+            return self
+                .reject(node.span, Diagnostic::error("`args` is a list").help(format!("write `[{line}]`")));
+        }
         self.list(node, |reader, node| Some(Located { value: reader.arg(node)?, span: node.span }))
     }
 

@@ -13,6 +13,15 @@ use crate::diagnostic::Diagnostic;
 
 /// Gives as much as could be read; it is usable only if `problems` has no errors.
 pub fn read(source: &Source, problems: &mut Problems) -> Option<Workspace> {
+    let is_kernel = |extension| source.file.rsplit_once('.').is_some_and(|(_, found)| found == extension);
+    if ["ptx", "cu", "hip"].into_iter().any(is_kernel) {
+        let error = Diagnostic::error("this is a kernel, not a workspace");
+        problems.add(
+            Default::default(),
+            error.help(format!("`klab new {}` writes a workspace for it", source.file)),
+        );
+        return None;
+    }
     let root = yaml::parse(source, problems)?;
     Reader { problems, malformed: 0 }.workspace(source, &root)
 }

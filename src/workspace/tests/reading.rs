@@ -101,6 +101,9 @@ fn names_the_cause_the_line_and_the_remedy() {
         ("block:64\nshared: 0", "1: the colon after this key has no space"),
         ("grid: 1\nblock = 64\n", "2: `=` does not set a key"),
         ("grid: 1\n// block\nblock: 1", "2: `//` does not start a comment"),
+        ("```yaml\ngrid: 1\n```", "1: this is the fence"),
+        ("args: n, x", "write `[n, x]`"),
+        ("expect: {y: 2 * i}", "`{expr: \"2 * i\"}`"),
         ("vars: {n:90}", "write `n: 90`"),
         ("vars: {n: 1,000}", "write 1000 or 1_000"),
         (
@@ -148,6 +151,7 @@ fn refuses_past_each_limit() {
         (format!("a0: &a0 1\n{}", String::from_iter(deepening)), "the limit is 32 levels"),
         (format!("a0: &a0 1\n{}", String::from_iter(doubling)), "limit of 250000 values"),
         (format!("a: &a {}\nb: [{}]", "x".repeat(1 << 16), "*a,".repeat(200)), "limit of 250000 values"),
+        (format!("a: [{}]", "1,".repeat(300_000)), "limit of 250000 values"),
         (format!("args: [{}]", "x,".repeat(1025)), "the limit is 1024"),
         (format!("steps: [{}]", "{},".repeat(1025)), "the limit is 1024"),
         (String::from_iter((0..500).map(|key| format!("key{key}: 1\n"))), "further problems are not shown"),

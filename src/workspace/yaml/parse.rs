@@ -24,7 +24,7 @@ fn parse_document(source: &Source, problems: &mut Problems) -> Result<Node, (Spa
     if source.text.len() > MOST_BYTES {
         return Err((Span::default(), too_large()));
     }
-    check_brackets(&source.text)?;
+    check_punctuation(&source.text)?;
     let start = source.line(1).start;
     let explain = |error: serde_yaml::Error| {
         let at = start + error.location().map_or(0, |location| location.index());
@@ -63,15 +63,24 @@ fn too_deep() -> Diagnostic {
     Diagnostic::error(format!("lists and maps nest too deeply here; the limit is {DEEPEST} levels"))
 }
 
-/// The YAML scanner's time grows with the square of the open brackets, and it runs before any value is seen.
-/// This count includes those in strings and comments, so it is generous.
-fn check_brackets(text: &str) -> Result<(), (Span, Diagnostic)> {
-    let mut open = 0usize;
+fn too_many() -> Diagnostic {
+    Diagnostic::error(format!(
+        "with any aliases expanded, the workspace passes the limit of {MOST_VALUES} values"
+    ))
+    .help("keep data in a file, as `init: {file: x.npy}`")
+}
+
+/// The YAML scanner reads the whole file before any value is seen, in a time that grows with values × open brackets.
+/// These counts include what is in strings and comments, so that for brackets is generous.
+fn check_punctuation(text: &str) -> Result<(), (Span, Diagnostic)> {
+    let (mut open, mut commas) = (0usize, 0);
     for (at, byte) in text.bytes().enumerate() {
         match byte {
             b'[' | b'{' if open == 4 * DEEPEST => return Err((point(at), too_deep())),
             b'[' | b'{' => open += 1,
             b']' | b'}' => open = open.saturating_sub(1),
+            b',' if commas == MOST_VALUES => return Err((point(at), too_many())),
+            b',' => commas += 1,
             _ => {}
         }
     }
@@ -96,12 +105,7 @@ impl Builder<'_> {
 
     fn count<E: de::Error>(&mut self, values: usize) -> Result<(), E> {
         self.values += values;
-        if self.values <= MOST_VALUES {
-            return Ok(());
-        }
-        let message =
-            format!("with its aliases expanded, the workspace passes the limit of {MOST_VALUES} values");
-        Err(self.refuse(Diagnostic::error(message).help("keep data in a file, as `init: {file: x.npy}`")))
+        if self.values <= MOST_VALUES { Ok(()) } else { Err(self.refuse(too_many())) }
     }
 }
 

@@ -6,7 +6,8 @@ use crate::workspace::{Source, Span};
 /// `complaint` reads "WHAT at line L column C, while DOING at line L column C".
 pub fn explain(source: &Source, at: usize, complaint: &str) -> (Span, Diagnostic) {
     let what = complaint.split(" at line ").next().unwrap_or(complaint);
-    let what = what.split(" at position ").next().unwrap_or(what);
+    let what =
+        [" at position ", ", while "].iter().fold(what, |what, cut| what.split(cut).next().unwrap_or(what));
     let at =
         if what.contains("control characters") { source.text.find(is_forbidden).unwrap_or(at) } else { at };
     let noticed = source.line_of(at);
@@ -90,6 +91,9 @@ fn cause(line: &str, in_flow: bool, noticed_here: bool) -> Option<(&'static str,
             "quote the expression, as in {expr: \"x[i]\"}",
         ),
         _ if in_flow => return None,
+        _ if content.starts_with("```") => {
+            ("this is the fence of a Markdown code block", "remove it, and the one that closes it")
+        }
         _ if content.starts_with("//") => ("`//` does not start a comment in YAML", "use `#`"),
         _ if named && after_name.trim_start().starts_with('=') => {
             ("`=` does not set a key in YAML", "write `key: value`")
