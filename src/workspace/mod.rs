@@ -12,7 +12,7 @@ mod source;
 pub mod tests;
 mod yaml;
 
-pub use document::{Document, Found};
+pub use document::Document;
 use file::{MOST_BYTES, too_large};
 pub use file::{read_file, save};
 pub use model::{Sound, Workspace};

@@ -8,6 +8,7 @@ mod variants;
 
 use std::sync::Arc;
 
+use super::planner::Planned;
 use super::*;
 use crate::blob::Blob;
 use crate::diagnostic::{Diagnostic, Failure, Place};

@@ -15,14 +15,16 @@ const DEEPEST: usize = 32;
 const MOST_VALUES: usize = 250_000;
 const BYTES_A_VALUE: usize = 32;
 
+type Refusal = Box<(Span, Diagnostic)>;
+
 /// Gives `None` when the text is not YAML at all. Repeated keys are problems that leave a tree.
 pub fn parse(source: &Source, problems: &mut Problems) -> Option<Node> {
-    parse_document(source, problems).map_err(|(span, diagnostic)| problems.add(span, diagnostic)).ok()
+    parse_document(source, problems).map_err(|refusal| problems.add(refusal.0, refusal.1)).ok()
 }
 
-fn parse_document(source: &Source, problems: &mut Problems) -> Result<Node, (Span, Diagnostic)> {
+fn parse_document(source: &Source, problems: &mut Problems) -> Result<Node, Refusal> {
     if source.text.len() > MOST_BYTES {
-        return Err((Span::default(), too_large()));
+        return Err((Span::default(), too_large()).into());
     }
     check_punctuation(&source.text)?;
     let start = source.line(1).start;
@@ -49,7 +51,8 @@ fn parse_document(source: &Source, problems: &mut Problems) -> Result<Node, (Spa
             return Err((
                 point(tree.cursor.at),
                 error.help("remove the `---`, or move the rest to another file"),
-            ));
+            )
+                .into());
         }
     }
     Ok(root.unwrap_or(Node { kind: Kind::Null, span: point(start), lead: start, alias: false }))
@@ -72,14 +75,14 @@ fn too_many() -> Diagnostic {
 
 /// The YAML scanner reads the whole file before any value is seen, in a time that grows with values × open brackets.
 /// These counts include what is in strings and comments, so that for brackets is generous.
-fn check_punctuation(text: &str) -> Result<(), (Span, Diagnostic)> {
+fn check_punctuation(text: &str) -> Result<(), Refusal> {
     let (mut open, mut commas) = (0usize, 0);
     for (at, byte) in text.bytes().enumerate() {
         match byte {
-            b'[' | b'{' if open == 4 * DEEPEST => return Err((point(at), too_deep())),
+            b'[' | b'{' if open == 4 * DEEPEST => return Err((point(at), too_deep()).into()),
             b'[' | b'{' => open += 1,
             b']' | b'}' => open = open.saturating_sub(1),
-            b',' if commas == MOST_VALUES => return Err((point(at), too_many())),
+            b',' if commas == MOST_VALUES => return Err((point(at), too_many()).into()),
             b',' => commas += 1,
             _ => {}
         }
