@@ -152,7 +152,7 @@ fn spellings(value: &str) -> Result<(Node, Vec<String>), Diagnostic> {
     let quoted = serde_json::Value::from(value).to_string();
     let read = |spelling: &str| {
         let document = parse(&format!("v: {spelling}"))?;
-        let whole = |node: &&Node| node.span.end == document.source.text.trim_end().len();
+        let whole = |node: &&Node| document.source.slice(node.span) == spelling;
         let node = document.root.child("v").filter(whole).filter(|_| !spelling.contains(['\n', '\r']));
         node.cloned().ok_or_else(|| Diagnostic::error(format!("`{value}` is not one value on one line")))
     };

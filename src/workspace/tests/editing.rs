@@ -29,6 +29,7 @@ fn sets() {
         ("a: &n 1\nb: *n", "b", "2", "a: &n 1\nb: 2"),
         ("a: &m {c: 1}\nb: {<<: *m}", "b.c", "2", "a: &m {c: 1}\nb: {c: 2, <<: *m}"),
         ("a: >\n  x\n  y\nb: 1", "a", "z", "a: z\nb: 1"),
+        ("a: 1", "a", "&A", "a: \"&A\""),
         ("a: [x]", "a.0", "null", "a: [null]"),
     ] {
         assert_eq!(set(before, &path(dotted), value).as_deref(), Ok(after), "{before:?}");
