@@ -8,4 +8,3 @@ mod layers;
 mod run;
 mod ui;
 mod workloads;
-mod workloads;
