@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measure how soon the UI answers a key, idle and while a kernel runs, and what an idle UI costs. Linux."""
+"""Measure the UI: a key to its frame, scrolling a small and a large buffer, and the cost of idling. Linux."""
 
 import argparse
 import fcntl
@@ -7,16 +7,26 @@ import os
 import pty
 import select
 import shutil
+import signal
 import statistics
 import struct
+import subprocess
 import tempfile
 import termios
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-KEYS = 300
-IDLE_SECONDS = 10
+KEYS = 200
+JUMPS = 30
+IDLE_SECONDS = 5
+# The first thread counts for some tens of seconds on a GPU, and then ends by itself.
+SPIN = """setp.ne.s32 %p1, %r1, 0; @%p1 ret; mov.u32 %r2, 0;
+again: ld.volatile.global.f32 %f2, [%rd6]; add.u32 %r2, %r2, 1;
+setp.lt.u32 %p1, %r2, 200000000; @%p1 bra again;
+"""
 # Tab moves the heavy frame, and this corner is the last of it to be drawn.
 FOCUS_DRAWN = "┛".encode()
 
@@ -50,41 +60,68 @@ def report_keys(terminal: int, state: str) -> None:
 
 def cpu_seconds(pid: int) -> float:
     """Of a process and all its descendants."""
-    total = 0.0
-    for task in Path(f"/proc/{pid}/task").iterdir():
-        user, system = (task / "stat").read_text().rpartition(")")[2].split()[11:13]
-        total += (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
-        total += sum(cpu_seconds(int(child)) for child in (task / "children").read_text().split())
-    return total
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    children = subprocess.run(["pgrep", "-P", str(pid)], capture_output=True, check=False).stdout.split()
+    own = (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+    return own + sum(cpu_seconds(int(child)) for child in children)
+
+
+@contextmanager
+def opened(args: argparse.Namespace, folder: Path, elements: int) -> Iterator[tuple[int, int]]:
+    """The saxpy example at 200 by 60, as its process and its terminal."""
+    pid, terminal = pty.fork()
+    if pid == 0:
+        fcntl.ioctl(0, termios.TIOCSWINSZ, struct.pack("4H", 60, 200, 0, 0))
+        options = ["--device", args.device, "--set", f"n={elements}", str(folder / "workspaces/saxpy.yaml")]
+        os.execve(args.klab, [str(args.klab), *options], os.environ | {"TERM": "xterm-256color"})
+    try:
+        read_until(terminal, b"correct")
+        drain(terminal, 2)
+        yield pid, terminal
+    finally:
+        os.kill(pid, signal.SIGTERM)
+        os.close(terminal)
+        os.waitpid(pid, 0)
+
+
+def report_scrolling(terminal: int, elements: int) -> None:
+    """From the key that jumps to a buffer's end until the table and the last element's value are drawn."""
+    os.write(terminal, b"4vv")
+    times = []
+    for _ in range(JUMPS):
+        os.write(terminal, b"g")
+        drain(terminal, 0.05)
+        start = time.perf_counter()
+        os.write(terminal, b"G")
+        read_until(terminal, f"{elements - 1}]".encode()[-5:])
+        times.append((time.perf_counter() - start) * 1e3)
+    print(f"jump to the end of {elements * 4 >> 20} MiB: median {statistics.median(times):.1f} ms")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("klab", type=Path, help="a release binary")
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--large", type=int, default=26, help="log2 of the large buffer's elements")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for part in ("kernels", "workspaces"):
             shutil.copytree(ROOT / part, folder / part)
-        pid, terminal = pty.fork()
-        if pid == 0:
-            fcntl.ioctl(0, termios.TIOCSWINSZ, struct.pack("4H", 60, 200, 0, 0))
-            command = [str(args.klab), "--device", args.device, str(folder / "workspaces/saxpy.yaml")]
-            os.execve(args.klab, command, os.environ | {"TERM": "xterm-256color"})
-        read_until(terminal, b"correct")
-        drain(terminal, 3)
-        before, written = cpu_seconds(pid), drain(terminal, IDLE_SECONDS)
-        used = cpu_seconds(pid) - before
-        print(f"idle for {IDLE_SECONDS} s: {used * 1e3:.0f} ms of CPU, {written} bytes drawn")
-        report_keys(terminal, "idle")
+        for elements in (1 << 20, 1 << args.large):
+            with opened(args, folder, elements) as (_, terminal):
+                report_scrolling(terminal, elements)
 
-        kernel = folder / "kernels/saxpy.ptx"
-        kernel.write_text(kernel.read_text().replace("ret;", "again: bra again;"))
-        read_until(terminal, b"cancels")
-        report_keys(terminal, "while a kernel runs")
-        os.write(terminal, b"q")
-        os.waitpid(pid, 0)
+        with opened(args, folder, 1 << 20) as (pid, terminal):
+            before, written = cpu_seconds(pid), drain(terminal, IDLE_SECONDS)
+            used = cpu_seconds(pid) - before
+            print(f"idle for {IDLE_SECONDS} s: {used * 1e3:.0f} ms of CPU, {written} bytes drawn")
+            report_keys(terminal, "idle")
+
+            kernel = folder / "kernels/saxpy.ptx"
+            kernel.write_text(kernel.read_text().replace("ret;", SPIN + "ret;"))
+            read_until(terminal, b"cancels")
+            report_keys(terminal, "while a kernel runs")
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ const LONGEST_BATCH: Duration = Duration::from_millis(5);
 
 enum Message {
     Input(io::Result<Input>),
-    Lab(lab::Event),
+    Lab(Box<lab::Event>),
     Signal(i32),
     Finished(Sequel),
 }
@@ -29,7 +29,7 @@ pub fn run(mut app: App) -> io::Result<Option<i32>> {
     let (sender, messages) = mpsc::channel();
     forward_signals(sender.clone())?;
     let events = sender.clone();
-    let lab = Lab::start(app.options.clone(), move |event| drop(events.send(Message::Lab(event))));
+    let lab = Lab::start(app.options.clone(), move |event| drop(events.send(Message::Lab(event.into()))));
     // Opened after the lab, so that it is given back first, however long the lab takes to end.
     let mut terminal = Terminal::open()?;
     let next_input = forward_input(sender.clone());
@@ -70,7 +70,7 @@ pub fn run(mut app: App) -> io::Result<Option<i32>> {
                         let _ = next_input.send(());
                     }
                 }
-                Message::Lab(event) => app.hear(event),
+                Message::Lab(event) => app.hear(*event),
                 Message::Finished(sequel) => sequel(&mut app),
                 Message::Signal(SIGTSTP) => terminal.suspend()?,
                 Message::Signal(signal) => return Ok(Some(signal)),

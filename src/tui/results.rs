@@ -1,5 +1,6 @@
 //! What the lab has said so far. The last good results outlive a broken save.
 
+use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -9,8 +10,10 @@ use crate::kernel::Artifact;
 use crate::lab::{Event, Phase, Prepared, Report};
 use crate::outcome::{DeviceInfo, LaunchReport, Profile, Run};
 use crate::plan::{Step, Variant};
+use crate::report::words;
 
 const LONGEST_HISTORY: usize = 200;
+const MOST_DIAGNOSTICS: usize = 200;
 
 #[derive(Default)]
 pub struct Results {
@@ -21,6 +24,8 @@ pub struct Results {
     /// The number of the last run that began.
     pub started: u64,
     pub latest: Option<Arc<Report>>,
+    /// Those of the latest report, the gravest first.
+    pub diagnostics: Vec<Diagnostic>,
     /// The last report with a plan.
     planned: Option<Arc<Report>>,
     /// The last report with buffers.
@@ -66,7 +71,14 @@ impl Results {
     }
 
     fn take(&mut self, report: &Arc<Report>) {
-        self.latest = Some(report.clone());
+        let was_passing =
+            self.latest.replace(report.clone()).is_none_or(|last| last.status == Status::Passed);
+        self.diagnostics = gather(report);
+        // A variant that has just gone wrong comes forward, once.
+        let is_worst = |run: &Run| run.status == report.status;
+        if was_passing && !report.runs.get(self.variant).is_some_and(is_worst) {
+            self.variant = report.runs.iter().position(is_worst).unwrap_or(self.variant);
+        }
         self.device = report.device.clone().or(self.device.take());
         if let Some(prepared) = &report.prepared {
             self.planned = Some(report.clone());
@@ -119,19 +131,11 @@ impl Results {
         (finished.number != ended).then_some(finished.number)
     }
 
-    /// Those of the latest report, the gravest first.
-    pub fn diagnostics(&self) -> Vec<&Diagnostic> {
-        let Some(report) = &self.latest else { return Vec::new() };
-        let mut runs: Vec<&Run> = report.runs.iter().collect();
-        runs.sort_by_key(|run| std::cmp::Reverse(run.status));
-        let mut all = Vec::new();
-        for diagnostic in report.diagnostics.iter().chain(runs.into_iter().flat_map(of_run)) {
-            if !all.contains(&diagnostic) {
-                all.push(diagnostic);
-            }
-        }
-        all.sort_by_key(|diagnostic| std::cmp::Reverse(diagnostic.severity));
-        all
+    /// Where a file that a place names can be opened. Line info may name a source by its path from the PTX's folder.
+    pub fn on_disk(&self, file: &str) -> Option<PathBuf> {
+        let kernel = self.planned().and_then(|chosen| Some(Path::new(&chosen.step()?.image.name)));
+        let beside = kernel.and_then(Path::parent).map(|folder| folder.join(file));
+        std::iter::once(file.into()).chain(beside).find(|path: &PathBuf| path.is_file())
     }
 
     /// A place as seen from the workspace's folder, if it is in there.
@@ -180,6 +184,24 @@ impl<'a> Chosen<'a> {
         let step = self.step().filter(|_| self.variant.steps.len() > 1).map(|step| step.name.as_str());
         self.variant.name.as_deref().into_iter().chain(step).collect::<Vec<_>>().join(" · ")
     }
+}
+
+pub fn verdict(report: &Report) -> &'static str {
+    words::status(report.status, report.runs.iter().any(|run| !run.checks.is_empty()))
+}
+
+fn gather(report: &Report) -> Vec<Diagnostic> {
+    let mut runs: Vec<&Run> = report.runs.iter().collect();
+    runs.sort_by_key(|run| Reverse(run.status));
+    let mut all: Vec<_> = report.diagnostics.iter().chain(runs.into_iter().flat_map(of_run)).collect();
+    all.sort_by_key(|diagnostic| Reverse(diagnostic.severity));
+    let mut distinct = Vec::new();
+    for diagnostic in all {
+        if distinct.len() < MOST_DIAGNOSTICS && !distinct.contains(diagnostic) {
+            distinct.push(diagnostic.clone());
+        }
+    }
+    distinct
 }
 
 fn of_run(run: &Run) -> impl Iterator<Item = &Diagnostic> {

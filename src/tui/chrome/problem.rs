@@ -3,7 +3,7 @@
 use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Diagnostic, Place};
 use crate::report::diagnostics::source_line;
 use crate::tui::results::Results;
 use crate::tui::{theme, widgets};
@@ -17,10 +17,11 @@ pub struct Problem {
 
 impl Problem {
     pub fn of(results: &Results) -> Option<Self> {
-        let mut errors = results.diagnostics().into_iter().filter(|diagnostic| diagnostic.is_error());
+        let mut errors = results.diagnostics.iter().filter(|diagnostic| diagnostic.is_error());
         let diagnostic = errors.next()?.clone();
-        let source =
-            diagnostic.place.as_ref().map(|at| (results.short(at), source_line(at).unwrap_or_default()));
+        let line =
+            |at: &Place| source_line(&Place::line(results.on_disk(&at.file)?.display().to_string(), at.line));
+        let source = diagnostic.place.as_ref().map(|at| (results.short(at), line(at).unwrap_or_default()));
         Some(Self { source, diagnostic, others: errors.count() })
     }
 

@@ -9,7 +9,7 @@ use crate::outcome::{OutputChange, Run};
 use crate::report::words;
 use crate::text;
 use crate::tui::app::App;
-use crate::tui::results::Chosen;
+use crate::tui::results::{Chosen, verdict};
 use crate::tui::{theme, widgets};
 
 /// So that what follows stays in place from one state to the next.
@@ -25,7 +25,7 @@ pub fn lines(app: &App, width: u16) -> Vec<Line<'static>> {
     }
     let mut line = 0;
     for fact in facts(app) {
-        let fits = |line: &Line| line.width() + fact.width() + 2 <= width.into();
+        let fits = |line: &Line| line.width() + fact.width() + 3 <= width.into();
         if let Some(found) = (line..lines.len()).find(|line| fits(&lines[*line])) {
             line = found;
             lines[line].extend(["  ".into(), fact, " ".into()]);
@@ -49,11 +49,7 @@ fn badge(app: &App) -> Option<Span<'static>> {
             (format!("{} {doing}", app.spinner()), theme::ACCENT)
         }
         (Some(report), _) if report.number < results.started => ("■ cancelled".into(), theme::WARNING),
-        (Some(report), _) => {
-            let checked =
-                results.current().and_then(|chosen| chosen.run).is_some_and(|run| !run.checks.is_empty());
-            (words::status(report.status, checked).into(), theme::of_status(report.status).1)
-        }
+        (Some(report), _) => (verdict(report).into(), theme::of_status(report.status).1),
         (None, _) if results.started > 0 => ("■ cancelled".into(), theme::WARNING),
         (None, _) => (format!("{} starting", app.spinner()), app.file.as_ref().map(|_| theme::ACCENT)?),
     };
@@ -70,7 +66,7 @@ fn facts(app: &App) -> Vec<Span<'static>> {
         return vec![format!("stale: the panes show run {number}").fg(theme::WARNING)];
     }
     let mut facts = of_run(chosen, run);
-    let warnings = results.diagnostics().iter().filter(|it| it.severity == Severity::Warning).count();
+    let warnings = results.diagnostics.iter().filter(|it| it.severity == Severity::Warning).count();
     if warnings > 0 {
         let warnings = format!("! {} in the Log", text::counted(warnings as u64, "warning"));
         facts.insert(facts.len().min(2), warnings.fg(theme::WARNING));

@@ -107,7 +107,11 @@ fn heading(buffer: &mut Buffer, area: Rect, chosen: Chosen, run: &Run, state: &B
         }
     });
     let names: Vec<Span> = names.collect();
-    let room = area.width.saturating_sub(widgets::width(&about) as u16 + 1).max(area.width / 3);
+    let room = area
+        .width
+        .saturating_sub(widgets::width(&about) as u16 + 1)
+        .max(names[target.buffer].width() as u16 + 1)
+        .min(area.width);
     let fits =
         |first: &usize| names[*first..=target.buffer].iter().map(Span::width).sum::<usize>() < room.into();
     let first = (0..target.buffer).find(fits).unwrap_or(target.buffer);

@@ -47,13 +47,13 @@ pub fn draw(app: &App, buffer: &mut Buffer, area: Rect) {
         widgets::put(buffer, foot, heat.counts(row.line).fg(theme::VALUE));
     }
     let digits = rows.iter().rev().find_map(|row| row.line.checked_ilog10()).unwrap_or(0) as usize + 1;
-    let diagnostics = app.results.diagnostics();
+    let diagnostics = &app.results.diagnostics;
     let (mut lines, mut cursor_at) = (Vec::new(), 0);
     for (position, row) in rows.iter().enumerate().skip(listing.top).take(area.height.into()) {
         let here = |place: &Place| row.line > 0 && place.line == row.line && place.file == listing.name;
         let points_here =
-            |it: &&&Diagnostic| it.place.iter().chain(it.related.iter().map(|related| &related.1)).any(here);
-        let diagnostic = diagnostics.iter().find(points_here).copied();
+            |it: &&Diagnostic| it.place.iter().chain(it.related.iter().map(|related| &related.1)).any(here);
+        let diagnostic = diagnostics.iter().find(points_here);
         if position == listing.cursor {
             cursor_at = lines.len();
         }

@@ -86,9 +86,10 @@ impl Listing {
     }
 }
 
+/// Compilers put a space and a tab after each opcode, which a narrow pane cannot spare.
 fn row(line: usize, change: ChangeTag, text: &str) -> Row {
     let text = text.trim_start_matches('\u{feff}').trim_end();
-    Row { line: line as u32, change, text: text[..text.floor_char_boundary(LONGEST_ROW)].into() }
+    Row { line: line as u32, change, text: text[..text.floor_char_boundary(LONGEST_ROW)].replace(" \t", " ") }
 }
 
 pub fn whole(text: &Blob) -> Content {

@@ -78,7 +78,7 @@ struct Build {
 impl Code {
     /// Says whether the gravest error is now in view.
     pub fn take_answer(&mut self, results: &Results) -> bool {
-        let (mut changed, errors) = (false, results.diagnostics());
+        let (mut changed, errors) = (false, &results.diagnostics);
         if let Some(prepared) = results.current().map(|chosen| chosen.prepared) {
             for (variant, steps) in prepared.plan.variants.iter().map(|variant| &variant.steps).enumerate() {
                 for (step, now) in steps
@@ -101,7 +101,10 @@ impl Code {
         let profiled = results.profile().into_iter().flat_map(|profile| &profile.source);
         let named: BTreeSet<&String> =
             profiled.map(|line| &line.place).chain(place).map(|at| &at.file).collect();
-        let from_disk = named.into_iter().filter_map(|file| Some((file.clone(), read(file)?))).collect();
+        let from_disk = named
+            .into_iter()
+            .filter_map(|file| Some((file.clone(), read(&results.on_disk(file)?)?)))
+            .collect();
         let had_files = !std::mem::replace(&mut self.from_disk, from_disk).is_empty();
         if changed || had_files || !self.from_disk.is_empty() {
             self.list(results);
@@ -175,8 +178,8 @@ fn same_texts(a: &Artifact, b: &Artifact) -> bool {
     a.image.id() == b.image.id() && texts(a).map(|it| it.text.id()).eq(texts(b).map(|it| it.text.id()))
 }
 
-fn read(path: &str) -> Option<Blob> {
-    std::fs::metadata(path).ok().filter(|file| file.is_file() && file.len() <= LARGEST_FILE)?;
+fn read(path: &Path) -> Option<Blob> {
+    std::fs::metadata(path).ok().filter(|file| file.len() <= LARGEST_FILE)?;
     std::fs::read(path).ok().map(Blob::new)
 }
 
@@ -339,6 +342,6 @@ fn copy(app: &mut App) {
 
 /// The cursor's place, if it is in a file that can be edited.
 pub fn file_and_line(app: &App) -> Option<(PathBuf, u32)> {
-    let listing = app.panes.code.listing().filter(|listing| Path::new(&listing.name).is_file())?;
-    Some((listing.name.clone().into(), listing.rows().get(listing.cursor).map_or(0, |row| row.line)))
+    let listing = app.panes.code.listing()?;
+    Some((app.results.on_disk(&listing.name)?, listing.rows().get(listing.cursor).map_or(0, |row| row.line)))
 }

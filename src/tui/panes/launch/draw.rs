@@ -81,10 +81,12 @@ fn label(row: &Row) -> String {
     format!("{}{}", " ".repeat(row.path.len() - 1), row.label())
 }
 
+pub fn widest_label(rows: &[Row]) -> usize {
+    rows.iter().filter(|row| row.fold != Fold::Open).map(|row| widgets::width(&label(row))).max().unwrap_or(0)
+}
+
 fn label_width(launch: &Launch) -> usize {
-    let labelled = launch.rows.iter().filter(|row| row.fold != Fold::Open);
-    let widest = labelled.map(|row| widgets::width(&label(row))).max().unwrap_or(0);
-    (widest + 1).min(usize::from(launch.list.width) * 2 / 5)
+    (launch.widest_label + 1).min(usize::from(launch.list.width) * 2 / 5)
 }
 
 fn scope<'a>(app: &'a App, row: &'a Row) -> Option<Scope<'a>> {
@@ -144,6 +146,7 @@ fn draw_row(app: &App, buffer: &mut Buffer, area: Rect, position: usize) {
 
 /// An error of the latest run that lies in this row's own text.
 fn error_in(app: &App, position: usize) -> Option<&Diagnostic> {
+    app.problem.as_ref()?;
     let (file, row) = (app.file.as_ref()?, &app.panes.launch.rows[position]);
     let span = file.document()?.get(&row.path).filter(|_| row.fold != Fold::Open)?.span;
     let lines = row.line..=row.line + file.text().get(span.clone())?.trim_end().matches('\n').count() as u32;
@@ -157,7 +160,7 @@ fn error_in(app: &App, position: usize) -> Option<&Diagnostic> {
         .filter(|other| other.line == row.line && other.fold != Fold::Open)
         .count()
         > 1;
-    app.results.diagnostics().into_iter().filter(|it| it.is_error()).find(|error| {
+    app.results.diagnostics.iter().filter(|it| it.is_error()).find(|error| {
         let Some(place) = error.place.as_ref().filter(|place| file.holds(place)) else { return false };
         lines.contains(&place.line)
             && (!shares_line || (column(span.start)..=column(span.end)).contains(&place.column))

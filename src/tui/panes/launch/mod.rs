@@ -47,6 +47,7 @@ type Path = Vec<String>;
 #[derive(Default)]
 pub struct Launch {
     rows: Vec<Row>,
+    widest_label: usize,
     /// The file's version that `rows` show; `None` once they are out of date.
     version: Option<u64>,
     /// Folded or unfolded against their habit.
@@ -89,6 +90,7 @@ fn refresh(app: &mut App) {
     let first = launch.rows.is_empty().then(|| vec!["block".to_owned()]);
     let wanted = launch.wanted.take().or(launch.row().map(|row| row.path.clone())).or(first);
     (launch.rows, launch.version) = (rows::of(document, &launch.toggled), Some(file.version));
+    launch.widest_label = draw::widest_label(&launch.rows);
     let found = launch.rows.iter().position(|row| Some(&row.path) == wanted.as_ref());
     launch.selected = found.unwrap_or(launch.selected).min(launch.rows.len().saturating_sub(1));
 }

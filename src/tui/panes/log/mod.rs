@@ -13,7 +13,7 @@ use crate::report::words;
 use crate::tui::app::{App, Effect};
 use crate::tui::commands::Command;
 use crate::tui::keys::Motion;
-use crate::tui::results::Results;
+use crate::tui::results::{Results, verdict};
 use crate::tui::views::prompt::Prompt;
 use crate::tui::widgets::{self, TextBox};
 
@@ -77,7 +77,7 @@ impl Log {
     fn take(&mut self, report: &Report, results: &Results) {
         let printed = std::mem::replace(&mut self.printed_runs, report.runs.len());
         report.runs.iter().skip(printed).for_each(|run| self.push(Kind::Printed, &run.printed));
-        for diagnostic in results.diagnostics() {
+        for diagnostic in &results.diagnostics {
             if !self.written.contains(diagnostic) {
                 self.written.push(diagnostic.clone());
                 self.push_diagnostic(diagnostic, results);
@@ -85,7 +85,7 @@ impl Log {
         }
         if report.settled && !std::mem::replace(&mut self.concluded, true) {
             let run = results.current().and_then(|chosen| chosen.run);
-            let status = words::status(report.status, run.is_some_and(|run| !run.checks.is_empty()));
+            let status = verdict(report);
             let time = run.and_then(|run| run.timing.as_ref()).map(|timing| words::time(&timing.summary));
             self.push(
                 Kind::Verdict(report.status),

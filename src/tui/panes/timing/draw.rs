@@ -55,7 +55,7 @@ fn tiles(area: Rect, count: usize) -> Vec<Rect> {
 fn untimed(app: &App, buffer: &mut Buffer, area: Rect, chosen: Chosen, run: &Run) {
     let reason = match chosen.report.device.as_ref().map(|device| device.kind) {
         Some(DeviceKind::Cpu) => {
-            format!("No GPU time: ran on the CPU in {}", microseconds(run.wall_ms * 1e3))
+            format!("No GPU time; the CPU took {}", microseconds(run.wall_ms * 1e3))
         }
         _ if chosen.report.settled => "This run was not timed.".into(),
         _ => "Timing…".into(),
