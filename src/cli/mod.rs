@@ -80,6 +80,9 @@ pub fn main() -> ExitCode {
 }
 
 fn dispatch(command: Option<Command>, file: Option<PathBuf>, shared: &Shared) -> Result<Status, Failure> {
+    if shared.destinations().len() > 1 {
+        return Err(Diagnostic::error("only `klab tune` takes several `--device` or `--via`").into());
+    }
     let Some(command) = command else {
         let color = shared.color_on(&std::io::stdout());
         return crate::tui::run(file, shared.lab_options(), color).map(|()| Status::Passed);

@@ -5,13 +5,20 @@ use std::io::IsTerminal;
 use clap::{Args, ColorChoice};
 
 use crate::lab;
+use crate::worker::Route;
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Shared options")]
 pub struct Shared {
     /// Where kernels run: auto, cuda[:N], cpu or hip[:N]
     #[arg(long, global = true, default_value = "auto", env = "KLAB_DEVICE")]
-    pub device: String,
+    device: Vec<String>,
+    /// Run kernels on another machine, through a command such as "ssh gpu-box" or "srun --gpus=1"
+    #[arg(long, global = true, value_name = "COMMAND", env = "KLAB_VIA")]
+    via: Vec<String>,
+    /// The klab program on that machine
+    #[arg(long, global = true, value_name = "PATH", default_value = "klab", env = "KLAB_REMOTE_KLAB")]
+    remote_klab: String,
     /// The GPU that the CPU device and `check` model, as a100, sm_89 or gfx942 [default: h100]
     #[arg(long, global = true, value_name = "NAME")]
     pub gpu: Option<String>,
@@ -28,8 +35,22 @@ impl Shared {
     }
 
     pub fn lab_options(&self) -> lab::Options {
-        let (device, gpu) = (self.device.clone(), self.gpu_name().to_owned());
-        lab::Options { device, gpu, overrides: self.overrides.clone(), run: Default::default() }
+        let ((route, device), gpu) =
+            (self.destinations().pop().unwrap_or_default(), self.gpu_name().to_owned());
+        lab::Options { device, gpu, route, overrides: self.overrides.clone(), run: Default::default() }
+    }
+
+    /// Each `--device` behind each `--via`. Only a sweep can use more than one.
+    pub fn destinations(&self) -> Vec<(Route, String)> {
+        let route = |command: &str| match command.trim() {
+            "" | "local" => Route::Local,
+            command => Route::Via { command: command.into(), klab: self.remote_klab.clone() },
+        };
+        let routes =
+            self.via.iter().map(|command| route(command)).chain(self.via.is_empty().then_some(Route::Local));
+        routes
+            .flat_map(|route| self.device.iter().map(move |device| (route.clone(), device.clone())))
+            .collect()
     }
 
     pub fn color_on(&self, stream: &impl IsTerminal) -> bool {

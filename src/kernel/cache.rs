@@ -40,21 +40,23 @@ pub fn remembered(
     }
     let compiled = make()?;
     // One store in 256 pays for the tidying.
-    if store(&folder, &path, &compiled).is_some() && key.0[0] == 0 {
+    let stored = postcard::to_allocvec(&compiled).ok().and_then(|bytes| write(&folder, &path, &bytes));
+    if stored.is_some() && key.0[0] == 0 {
         trim(&folder, MAX_BYTES);
     }
     Ok(compiled)
 }
 
-fn store(folder: &Path, path: &Path, compiled: &Compiled) -> Option<()> {
+/// In one step, so that no reader sees half of it.
+pub fn write(folder: &Path, path: &Path, bytes: &[u8]) -> Option<()> {
     fs::create_dir_all(folder).ok()?;
     let mut file = tempfile::NamedTempFile::new_in(folder).ok()?;
-    file.write_all(&postcard::to_allocvec(compiled).ok()?).ok()?;
+    file.write_all(bytes).ok()?;
     file.persist(path).ok().map(drop)
 }
 
 /// Keeps the newest files that fit.
-fn trim(folder: &Path, most: u64) {
+pub fn trim(folder: &Path, most: u64) {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let mut files: Vec<_> =
         entries.filter_map(|entry| Some((entry.metadata().ok()?, entry.path()))).collect();

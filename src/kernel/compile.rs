@@ -61,6 +61,10 @@ impl Request {
         std::iter::once(&self.source).chain(&self.headers)
     }
 
+    pub fn texts_mut(&mut self) -> impl Iterator<Item = &mut Blob> {
+        std::iter::once(&mut self.source).chain(&mut self.headers).map(|file| &mut file.text)
+    }
+
     pub(super) fn key(&self) -> ContentId {
         let files: Vec<_> = self.files().map(|file| (&file.name, file.text.id())).collect();
         ContentId::of_value(&(self.language, files, &self.options, &self.instances, &self.arch))

@@ -3,7 +3,7 @@
 mod artifact;
 mod assemble;
 mod build;
-mod cache;
+pub mod cache;
 mod command;
 pub mod compile;
 pub mod cubin;

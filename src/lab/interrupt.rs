@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use crate::diagnostic::{Diagnostic, Failure};
 use crate::outcome::{Answer, Preview};
@@ -39,6 +40,15 @@ impl Interrupt {
 
     pub fn is_raised(&self) -> bool {
         self.raised.load(Ordering::Relaxed)
+    }
+
+    /// Says whether it slept to the end.
+    pub fn sleep(&self, pause: Duration) -> bool {
+        let started = Instant::now();
+        while !self.is_raised() && started.elapsed() < pause {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        !self.is_raised()
     }
 
     /// No stop can fall between the test and the start.

@@ -12,7 +12,7 @@ use crate::gpu::Gpu;
 use crate::outcome::{Answer, DeviceInfo, Preview, Run};
 use crate::plan::Request;
 use crate::runner::{self, Job};
-use crate::worker::{Link, Remote, Response};
+use crate::worker::{Link, RECONNECTIONS, Remote, Response, Route};
 use crate::workspace;
 
 #[derive(Clone, Debug)]
@@ -20,6 +20,7 @@ pub struct Options {
     /// As `--device` and `--gpu` take them.
     pub device: String,
     pub gpu: String,
+    pub route: Route,
     pub overrides: Vec<(String, String)>,
     pub run: runner::Options,
 }
@@ -28,7 +29,9 @@ pub struct Session {
     pub options: Options,
     /// Saves will follow, so a spare worker is worth its memory.
     live: bool,
-    connection: Option<(Link, DeviceInfo)>,
+    link: Option<Link>,
+    /// What is open behind the link.
+    device: Option<DeviceInfo>,
     preparer: Preparer,
     interrupt: Interrupt,
     passes: u64,
@@ -46,7 +49,8 @@ impl Session {
         Self {
             options,
             live,
-            connection: None,
+            link: None,
+            device: None,
             preparer,
             interrupt,
             passes: 0,
@@ -66,7 +70,7 @@ impl Session {
 
     pub fn set_device(&mut self, device: String) {
         self.options.device = device;
-        self.connection = None;
+        self.device = None;
     }
 
     /// Keeps the last good run as the baseline, or lets each run follow the one before.
@@ -94,7 +98,7 @@ impl Session {
             emit(Event::Report(report.clone()));
             report
         };
-        match self.attempt(&mut report, emit, &|report| drop(publish(report))) {
+        match self.persist(&mut report, emit, &|report| drop(publish(report))) {
             Ok(()) => {}
             Err(_) if self.interrupt.is_raised() => return Err(Superseded),
             Err(failure) => report = report.failing(failure),
@@ -112,6 +116,35 @@ impl Session {
         let (sender, receiver) = std::sync::mpsc::channel();
         self.interrupt.preview(preview, move |answer| drop(sender.send(answer)));
         receiver.recv().unwrap_or_else(|_| Err(cancelled()))
+    }
+
+    /// Attempts the pass again while it fails because a link that once worked has dropped.
+    fn persist(
+        &mut self,
+        report: &mut Report,
+        emit: &dyn Fn(Event),
+        update: &dyn Fn(&mut Report),
+    ) -> Result<(), Failure> {
+        let (mut pauses, mut worked) = (RECONNECTIONS.into_iter(), false);
+        loop {
+            let result = self.attempt(report, emit, update);
+            worked |= self.device.is_some();
+            let dropped = self.link.as_ref().and_then(|link| link.remote().breakage());
+            let Some((failure, pause)) = dropped.filter(|_| worked && result.is_err()).zip(pauses.next())
+            else {
+                return result;
+            };
+            self.forget_link(&failure, emit);
+            if !self.interrupt.sleep(pause) {
+                return result;
+            }
+            *report = Report::new(report.number, &report.path);
+        }
+    }
+
+    fn forget_link(&mut self, why: &Failure, emit: &dyn Fn(Event)) {
+        why.diagnostics.iter().for_each(|why| emit(Event::Log(format!("{}\nreconnecting", why.message))));
+        (self.link, self.device) = (None, None);
     }
 
     fn attempt(
@@ -143,15 +176,20 @@ impl Session {
     }
 
     fn connect(&mut self, emit: &dyn Fn(Event)) -> Result<(Remote, DeviceInfo), Failure> {
-        if let Some((link, device)) = self.connection.as_ref().filter(|(link, _)| !link.is_broken()) {
+        if let Some(failure) = self.link.as_ref().and_then(|link| link.remote().breakage()) {
+            self.forget_link(&failure, emit);
+        }
+        if let (Some(link), Some(device)) = (&self.link, &self.device) {
             return Ok((link.remote().clone(), device.clone()));
         }
         let choice = Choice::parse(&self.options.device, Gpu::named(&self.options.gpu)?)?;
-        let link = Link::start()?;
+        let link = self.link.take().map_or_else(|| Link::start(&self.options.route), Ok)?;
+        let link = self.link.insert(link);
+        link.ready(&|| self.interrupt.is_raised(), &|text| emit(Event::Log(text)))?;
         let (remote, device) = (link.remote().clone(), link.remote().open(choice, self.live)?);
         self.interrupt.connect(remote.clone());
         emit(Event::Device(device.clone()));
-        self.connection = Some((link, device.clone()));
+        self.device = Some(device.clone());
         Ok((remote, device))
     }
 

@@ -2,16 +2,32 @@
 
 use std::io::{self, BufRead, BufReader};
 use std::process::{self, ChildStdin, ChildStdout, Command, Stdio};
-use std::thread::{self, JoinHandle};
+use std::sync::mpsc::{self, Receiver};
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::{Duration, Instant};
 
+use super::locked;
 use crate::diagnostic::{Diagnostic, Failure};
 
 const KEPT_LINES: usize = 12;
+/// For the rest of its standard error, which something that it started may hold open for good.
+const LAST_WORDS: Duration = Duration::from_millis(500);
+/// For `srun` to give its allocation back when told to end.
+const TIDYING: Duration = Duration::from_secs(2);
 
 /// Killed and reaped when dropped.
 pub struct Child {
     process: process::Child,
-    last_words: Option<JoinHandle<String>>,
+    said: Arc<Mutex<Said>>,
+    /// Disconnects when its standard error ends.
+    silent: Receiver<()>,
+}
+
+#[derive(Default)]
+struct Said {
+    last_lines: Vec<String>,
+    unheard: usize,
 }
 
 /// `role` is one of the hidden commands.
@@ -35,15 +51,39 @@ impl Child {
         else {
             unreachable!("all three streams are piped");
         };
-        let last_words = thread::spawn(move || {
-            let mut lines = Vec::new();
+        let (said, (speaking, silent)) = (Arc::<Mutex<Said>>::default(), mpsc::channel());
+        let heard = said.clone();
+        thread::spawn(move || {
+            let _speaking = speaking;
             for line in BufReader::new(errors).split(b'\n').map_while(Result::ok) {
-                lines.push(String::from_utf8_lossy(&line).into_owned());
-                lines.drain(..lines.len().saturating_sub(KEPT_LINES));
+                let Said { last_lines, unheard } = &mut *locked(&heard);
+                last_lines.push(String::from_utf8_lossy(&line).trim_end().into());
+                last_lines.drain(..last_lines.len().saturating_sub(KEPT_LINES));
+                *unheard += 1;
             }
-            lines.join("\n")
         });
-        Ok((Self { process, last_words: Some(last_words) }, input, BufReader::new(output)))
+        Ok((Self { process, said, silent }, input, BufReader::new(output)))
+    }
+
+    /// The lines of its standard error since the last call.
+    pub fn news(&self) -> Vec<String> {
+        let Said { last_lines, unheard } = &mut *locked(&self.said);
+        last_lines[last_lines.len().saturating_sub(std::mem::take(unheard))..].to_vec()
+    }
+
+    /// Ends one that leads a process group, asking before insisting. Gives its exit code and its epitaph.
+    pub fn end_group(&mut self, patience: Duration) -> (Option<i32>, String) {
+        for (wait, signal) in [(patience, libc::SIGTERM), (TIDYING, libc::SIGKILL)] {
+            let (started, mut running) = (Instant::now(), || matches!(self.process.try_wait(), Ok(None)));
+            while running() && started.elapsed() < wait {
+                thread::sleep(Duration::from_millis(1));
+            }
+            if running() {
+                // SAFETY: the group is the child's own, and the child has not been waited for.
+                unsafe { libc::killpg(self.process.id() as libc::pid_t, signal) };
+            }
+        }
+        (self.process.wait().ok().and_then(|status| status.code()), self.epitaph())
     }
 
     pub fn kill(&mut self) {
@@ -54,7 +94,8 @@ impl Child {
     /// Waits for it to end by itself. Gives its exit status and the end of its standard error.
     pub fn epitaph(&mut self) -> String {
         let status = self.process.wait().map_or_else(|error| error.to_string(), |status| status.to_string());
-        let said = self.last_words.take().and_then(|thread| thread.join().ok()).unwrap_or_default();
+        let _ = self.silent.recv_timeout(LAST_WORDS);
+        let said = locked(&self.said).last_lines.join("\n");
         if said.trim().is_empty() { status } else { format!("{status}\n{}", said.trim()) }
     }
 }

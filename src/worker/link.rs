@@ -1,15 +1,18 @@
 //! klab's end of the stream to a supervisor.
 
 use std::collections::HashMap;
-use std::os::unix::process::CommandExt;
 use std::process::ChildStdin;
-use std::sync::mpsc::{self, Receiver};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use super::child::{self, Child};
+use super::incoming::{Arrival, Incoming};
 use super::protocol::{self, Request, Response, Ticket};
 use super::shipping::Ledger;
+use super::{Route, depot, locked};
 use crate::blob::Blob;
 use crate::device::Choice;
 use crate::diagnostic::{Diagnostic, Failure};
@@ -17,9 +20,15 @@ use crate::kernel::compile::{self, Compiled, Compiler};
 use crate::outcome::{Answer, DeviceInfo, Preview};
 use crate::runner::Job;
 
+/// The pause before each attempt to bring back a link that dropped.
+pub const RECONNECTIONS: [Duration; 3] = [Duration::ZERO, Duration::from_secs(1), Duration::from_secs(4)];
+
 /// Owns the supervisor: dropping it ends that process and its children.
 pub struct Link {
     remote: Remote,
+    arrivals: Receiver<Arrival>,
+    cores: Option<usize>,
+    closing: Arc<AtomicBool>,
     reader: Option<JoinHandle<()>>,
 }
 
@@ -28,11 +37,20 @@ pub struct Link {
 pub struct Remote {
     outgoing: Arc<Mutex<Outgoing>>,
     waiting: Arc<Mutex<Waiting>>,
+    /// On another machine.
+    far: bool,
 }
 
 struct Outgoing {
     input: Option<ChildStdin>,
-    ledger: Ledger,
+    ledgers: Ledgers,
+}
+
+/// Apart, so that a run of compiles does not age the inputs.
+#[derive(Default)]
+struct Ledgers {
+    jobs: Ledger,
+    sources: Ledger,
 }
 
 type Listener = Box<dyn FnMut(Response) + Send>;
@@ -44,58 +62,68 @@ struct Waiting {
     broken: Option<Failure>,
 }
 
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Link {
-    pub fn start() -> Result<Self, Failure> {
-        let spawned = child::own_command("supervisor").and_then(|mut command| {
-            // Out of reach of the terminal's Ctrl-C and Ctrl-Z; it ends when its input does.
-            command.process_group(0);
-            Child::spawn(command)
-        });
-        let (mut child, input, mut output) =
-            spawned.map_err(|error| child::cannot_start("supervisor", &error))?;
-        let outgoing = Arc::new(Mutex::new(Outgoing { input: Some(input), ledger: Ledger::default() }));
-        let remote = Remote { outgoing, waiting: Arc::default() };
-        let waiting = remote.waiting.clone();
+    /// Does not wait: `ready` does.
+    pub fn start(route: &Route) -> Result<Self, Failure> {
+        let (child, input, output) = route
+            .command()
+            .and_then(Child::spawn)
+            .map_err(|error| child::cannot_start("supervisor", &error))?;
+        let outgoing = Arc::new(Mutex::new(Outgoing { input: Some(input), ledgers: Ledgers::default() }));
+        let remote = Remote { outgoing, waiting: Arc::default(), far: route.via().is_some() };
+        let (waiting, closing, (arrived, arrivals)) =
+            (remote.waiting.clone(), Arc::<AtomicBool>::default(), mpsc::channel());
+        let mut incoming = Incoming::new(route.clone(), child, output.into_inner(), closing.clone(), arrived);
         let reader = thread::spawn(move || {
-            while let Ok((ticket, response)) = protocol::receive::<(Ticket, Response)>(&mut output) {
+            let failure = incoming.serve(|ticket, response| {
                 // Not called under the lock: a listener may make another request.
-                let Some(mut listener) = locked(&waiting).listeners.remove(&ticket) else { continue };
+                let Some(mut listener) = locked(&waiting).listeners.remove(&ticket) else { return };
                 let more = !response.is_last();
                 listener(response);
                 locked(&waiting).listeners.extend(more.then_some((ticket, listener)));
-            }
-            let failure = Failure::unavailable(Diagnostic::error(format!(
-                "klab's supervisor ended: {}",
-                child.epitaph()
-            )));
+            });
             locked(&waiting).broken = Some(failure.clone());
             let listeners = std::mem::take(&mut locked(&waiting).listeners);
             listeners.into_values().for_each(|mut listener| listener(Response::Failed(failure.clone())));
         });
-        Ok(Self { remote, reader: Some(reader) })
+        Ok(Self { remote, arrivals, cores: None, closing, reader: Some(reader) })
+    }
+
+    /// Waits for the supervisor, and gives its cores. After `gives_up` the link stays, and so does its place in a queue.
+    pub fn ready(&mut self, gives_up: &dyn Fn() -> bool, notify: &dyn Fn(String)) -> Result<usize, Failure> {
+        loop {
+            if let Some(cores) = self.cores {
+                return Ok(cores);
+            }
+            match self.arrivals.recv_timeout(Duration::from_millis(20)) {
+                Ok(Arrival::Notice(text)) => notify(text),
+                Ok(Arrival::Ready { cores }) => self.cores = Some(cores),
+                Err(RecvTimeoutError::Timeout) if !gives_up() => {}
+                Err(_) => return Err(failure_of(self.remote.breakage().map(Response::Failed))),
+            }
+        }
     }
 
     pub fn remote(&self) -> &Remote {
         &self.remote
     }
-
-    pub fn is_broken(&self) -> bool {
-        locked(&self.remote.waiting).broken.is_some()
-    }
 }
 
 impl Drop for Link {
     fn drop(&mut self) {
+        // First, since a write to a stalled link holds the lock until the reader ends the process.
+        self.closing.store(true, Ordering::Relaxed);
         locked(&self.remote.outgoing).input = None;
         let _ = self.reader.take().map(JoinHandle::join);
     }
 }
 
 impl Remote {
+    /// Why the link has ended, if it has.
+    pub fn breakage(&self) -> Option<Failure> {
+        locked(&self.waiting).broken.clone()
+    }
+
     /// With `spare`, a second worker waits to take over after a fault.
     pub fn open(&self, choice: Choice, spare: bool) -> Result<DeviceInfo, Failure> {
         match self.ask(|_| Request::Open { choice: Box::new(choice), spare }).recv() {
@@ -106,7 +134,20 @@ impl Remote {
 
     /// Starts a job, with every blob that it names. Its responses end with one that `is_last`.
     pub fn run(&self, job: Job, blobs: Vec<Blob>) -> Receiver<Response> {
-        self.ask(|ledger| Request::Run { job: Box::new(job), shipment: ledger.ship(blobs) })
+        if self.far {
+            self.recall(&blobs);
+        }
+        self.ask(|ledgers| Request::Run { job: Box::new(job), shipment: ledgers.jobs.ship(blobs) })
+    }
+
+    fn recall(&self, blobs: &[Blob]) {
+        let large = blobs.iter().filter(|blob| blob.bytes().len() >= depot::SMALLEST_KEPT).map(Blob::id);
+        let unsent: Vec<_> = large.filter(|id| !locked(&self.outgoing).ledgers.jobs.has_sent(*id)).collect();
+        if !unsent.is_empty()
+            && let Ok(Response::Recalled(found)) = self.ask(|_| Request::Recall(unsent)).recv()
+        {
+            locked(&self.outgoing).ledgers.jobs.credit(found);
+        }
     }
 
     pub fn preview(&self, preview: Preview, answer: impl Fn(Result<Answer, Failure>) + Send + 'static) {
@@ -127,13 +168,13 @@ impl Remote {
         self.send(0, |_| Request::Kill);
     }
 
-    fn ask(&self, request: impl FnOnce(&mut Ledger) -> Request) -> Receiver<Response> {
+    fn ask(&self, request: impl FnOnce(&mut Ledgers) -> Request) -> Receiver<Response> {
         let (sender, receiver) = mpsc::channel();
         self.request(request, Box::new(move |response| drop(sender.send(response))));
         receiver
     }
 
-    fn request(&self, request: impl FnOnce(&mut Ledger) -> Request, mut listener: Listener) {
+    fn request(&self, request: impl FnOnce(&mut Ledgers) -> Request, mut listener: Listener) {
         let mut waiting = locked(&self.waiting);
         if let Some(failure) = waiting.broken.clone() {
             drop(waiting);
@@ -146,16 +187,23 @@ impl Remote {
         self.send(ticket, request);
     }
 
-    fn send(&self, ticket: Ticket, request: impl FnOnce(&mut Ledger) -> Request) {
-        let Outgoing { input: Some(input), ledger } = &mut *locked(&self.outgoing) else { return };
+    fn send(&self, ticket: Ticket, request: impl FnOnce(&mut Ledgers) -> Request) {
+        let Outgoing { input: Some(input), ledgers } = &mut *locked(&self.outgoing) else { return };
         // If the supervisor has gone, the reader tells every listener why.
-        let _ = protocol::send(input, &(ticket, request(ledger)));
+        let _ = protocol::send(input, &(ticket, request(ledgers)));
     }
 }
 
 impl Compiler for Remote {
-    fn compile(&mut self, request: compile::Request) -> Result<Compiled, Failure> {
-        match self.ask(|_| Request::Compile(Box::new(request))).recv() {
+    fn compile(&mut self, mut request: compile::Request) -> Result<Compiled, Failure> {
+        let texts = request.texts_mut().map(|text| std::mem::replace(text, Blob::new([]))).collect();
+        match self
+            .ask(|ledgers| Request::Compile {
+                request: Box::new(request),
+                shipment: ledgers.sources.ship(texts),
+            })
+            .recv()
+        {
             Ok(Response::Compiled(compiled)) => Ok(compiled),
             other => Err(failure_of(other.ok())),
         }

@@ -4,16 +4,25 @@
 
 mod child;
 mod compilers;
+mod depot;
+mod incoming;
 mod link;
 mod protocol;
 mod sanitized;
+mod route;
 mod serve;
 mod shipping;
 mod supervisor;
 
 pub use compilers::serve as serve_compiler;
-pub use link::{Link, Remote};
+pub use link::{Link, RECONNECTIONS, Remote};
 pub use protocol::Response;
 pub use sanitized::serve as serve_sanitized;
+pub use route::Route;
 pub use serve::serve as serve_worker;
 pub use supervisor::serve as serve_supervisor;
+
+/// What these locks guard stays whole even if a holder panics.
+pub fn locked<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -3,11 +3,13 @@
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
+use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::shipping::Shipment;
+use crate::blob::ContentId;
 use crate::device::Choice;
 use crate::diagnostic::Failure;
 use crate::kernel::compile::{self, Compiled};
@@ -24,7 +26,13 @@ pub enum Request {
         choice: Box<Choice>,
         spare: bool,
     },
-    Compile(Box<compile::Request>),
+    /// The texts of its files are left empty, and come in order with the shipment.
+    Compile {
+        request: Box<compile::Request>,
+        shipment: Shipment,
+    },
+    /// Loads those of these blobs that an earlier link left on disk, and will keep the others when they come.
+    Recall(Vec<ContentId>),
     /// Supersedes the job before it.
     Run {
         job: Box<Job>,
@@ -41,6 +49,7 @@ pub enum Request {
 pub enum Response {
     Opened(Box<DeviceInfo>),
     Compiled(Compiled),
+    Recalled(Vec<ContentId>),
     Answer(Answer),
     /// The fraction of the checked launch that is done.
     Progress(f64),
@@ -67,20 +76,41 @@ impl Response {
     }
 }
 
+/// A frame is this mark, a length of six bytes, the message, and a newline: `srun` passes on only whole lines.
+const MARK: [u8; 2] = [0xf5, 0x9b];
+/// How often a supervisor sends an empty frame, to show that the link is alive.
+pub const PULSE: Duration = Duration::from_secs(2);
+
 pub fn send(stream: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
     let mut frame = postcard::to_extend(message, vec![0; 8]).map_err(io::Error::other)?;
     let length = frame.len() as u64 - 8;
-    frame[..8].copy_from_slice(&length.to_le_bytes());
+    frame[..8].copy_from_slice(&length.to_be_bytes());
+    frame[..2].copy_from_slice(&MARK);
+    frame.push(b'\n');
     stream.write_all(&frame)?;
     stream.flush()
 }
 
+/// Skips empty frames. Anything but a message of this type is `InvalidData`.
 pub fn receive<T: DeserializeOwned>(stream: &mut impl Read) -> io::Result<T> {
-    let mut length = [0; 8];
-    stream.read_exact(&mut length)?;
-    let mut frame = Vec::new();
-    stream.take(u64::from_le_bytes(length)).read_to_end(&mut frame)?;
-    postcard::from_bytes(&frame).map_err(io::Error::other)
+    let invalid = |reason: String| io::Error::new(io::ErrorKind::InvalidData, reason);
+    loop {
+        let mut head = [0; 8];
+        stream.read_exact(&mut head)?;
+        if head[..2] != MARK {
+            return Err(invalid(format!("\"{}\" came in place of a message", head.escape_ascii())));
+        }
+        head[..2].fill(0);
+        let (length, mut frame) = (u64::from_be_bytes(head), Vec::new());
+        stream.take(length).read_to_end(&mut frame)?;
+        stream.read_exact(&mut head[..1])?;
+        match postcard::take_from_bytes(&frame) {
+            _ if head[0] != b'\n' => return Err(invalid("a message was altered on its way".into())),
+            _ if frame.is_empty() => {}
+            Ok((message, [])) => return Ok(message),
+            _ => return Err(invalid("a message is from another build of klab".into())),
+        }
+    }
 }
 
 /// Moves the protocol off descriptor 1, which then leads to standard error: libraries and kernels print there.

@@ -53,7 +53,7 @@ pub fn serve() -> io::Result<()> {
                 worker.run(message.ticket, &job, &blobs, &message.cancelled).unwrap_or_else(response_to)
             }
             Request::Preview(preview) => worker.preview(&preview),
-            Request::Compile(_) | Request::Stop | Request::Kill => continue,
+            Request::Compile { .. } | Request::Recall(_) | Request::Stop | Request::Kill => continue,
         };
         respond(&worker.output, message.ticket, &response);
     }

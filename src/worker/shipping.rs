@@ -24,6 +24,15 @@ pub struct Ledger {
 }
 
 impl Ledger {
+    pub fn has_sent(&self, id: ContentId) -> bool {
+        self.last_used.contains_key(&id)
+    }
+
+    /// The receiver got these in another way.
+    pub fn credit(&mut self, ids: Vec<ContentId>) {
+        self.last_used.extend(ids.into_iter().map(|id| (id, self.jobs)));
+    }
+
     pub fn ship(&mut self, needed: Vec<Blob>) -> Shipment {
         self.jobs += 1;
         let ids = needed.iter().map(Blob::id).collect();

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io;
+use std::io::{self, Write};
 use std::process::ChildStdin;
 use std::sync::mpsc::{self, Sender};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
@@ -12,7 +13,8 @@ use super::child::{self, Child};
 use super::compilers::Compilers;
 use super::protocol::{self, Request, Response, Ticket};
 use super::shipping::Ledger;
-use crate::blob::Blobs;
+use super::{depot, locked, route};
+use crate::blob::{Blobs, ContentId};
 use crate::device::Choice;
 use crate::diagnostic::{Diagnostic, Failure};
 
@@ -21,12 +23,12 @@ const GRACE: Duration = Duration::from_millis(150);
 
 enum Event {
     Request(Ticket, Request),
-    Compiled(Ticket, Response),
+    Answered(Ticket, Response),
     /// From the worker with this number.
     Response(u64, Ticket, Response),
     WorkerGone(u64),
     GraceOver(Vec<Ticket>),
-    ClientGone,
+    ClientGone(io::Error),
 }
 
 struct Worker {
@@ -38,9 +40,12 @@ struct Worker {
 }
 
 struct Supervisor {
-    output: File,
+    output: Arc<Mutex<File>>,
     events: Sender<Event>,
     blobs: Blobs,
+    sources: Blobs,
+    /// To be kept on disk when they come.
+    awaited: BTreeSet<ContentId>,
     compilers: Compilers,
     choice: Option<Choice>,
     wants_spare: bool,
@@ -50,20 +55,31 @@ struct Supervisor {
 }
 
 pub fn serve() -> io::Result<()> {
-    let output = protocol::take_standard_output()?;
-    let (events, inbox) = mpsc::channel();
-    let requests = events.clone();
+    let mut output = protocol::take_standard_output()?;
+    output.write_all(route::greeting().as_bytes())?;
+    let (output, (events, inbox)) = (Arc::new(Mutex::new(output)), mpsc::channel());
+    let (requests, pulses) = (events.clone(), output.clone());
     thread::spawn(move || {
-        while let Ok((ticket, request)) = protocol::receive(&mut io::stdin().lock()) {
-            let _ = requests.send(Event::Request(ticket, request));
+        let error = loop {
+            match protocol::receive(&mut io::stdin().lock()) {
+                Ok((ticket, request)) => drop(requests.send(Event::Request(ticket, request))),
+                Err(error) => break error,
+            }
+        };
+        let _ = requests.send(Event::ClientGone(error));
+    });
+    thread::spawn(move || {
+        while protocol::send(&mut *locked(&pulses), &()).is_ok() {
+            thread::sleep(protocol::PULSE);
         }
-        let _ = requests.send(Event::ClientGone);
     });
     let (blobs, compilers, choice, worker, spare) = Default::default();
     let mut supervisor = Supervisor {
         output,
         events,
         blobs,
+        sources: Blobs::default(),
+        awaited: BTreeSet::new(),
         compilers,
         choice,
         wants_spare: false,
@@ -78,7 +94,7 @@ pub fn serve() -> io::Result<()> {
                     supervisor.respond(ticket, &Response::Failed(failure))?;
                 }
             }
-            Event::Compiled(ticket, response) => supervisor.respond(ticket, &response)?,
+            Event::Answered(ticket, response) => supervisor.respond(ticket, &response)?,
             Event::Response(number, ticket, response) => supervisor.relay(number, ticket, &response)?,
             Event::WorkerGone(number) => supervisor.bury(number)?,
             Event::GraceOver(tickets) => {
@@ -90,7 +106,8 @@ pub fn serve() -> io::Result<()> {
                     supervisor.replace_worker(&Response::Cancelled)?;
                 }
             }
-            Event::ClientGone => break,
+            Event::ClientGone(error) if error.kind() == io::ErrorKind::InvalidData => return Err(error),
+            Event::ClientGone(_) => break,
         }
     }
     // Both at once: tearing down a GPU context takes a while.
@@ -108,7 +125,7 @@ impl Worker {
 
 impl Supervisor {
     fn respond(&mut self, ticket: Ticket, response: &Response) -> io::Result<()> {
-        protocol::send(&mut self.output, &(ticket, response))
+        protocol::send(&mut *locked(&self.output), &(ticket, response))
     }
 
     fn request(&mut self, ticket: Ticket, request: Request) -> Result<(), Failure> {
@@ -117,16 +134,27 @@ impl Supervisor {
                 (self.choice, self.wants_spare, self.spare) = (Some(*choice), spare, None);
                 self.worker = Some(self.start_worker(ticket)?);
             }
-            Request::Compile(request) => {
+            Request::Recall(ids) => {
+                let found: Vec<_> =
+                    ids.iter().filter_map(|id| Some(self.blobs.insert(depot::fetch(*id)?))).collect();
+                self.awaited.extend(ids.into_iter().filter(|id| !found.contains(id)));
+                let _ = self.events.send(Event::Answered(ticket, Response::Recalled(found)));
+            }
+            Request::Compile { mut request, shipment } => {
+                request
+                    .texts_mut()
+                    .zip(shipment.unload(&mut self.sources))
+                    .for_each(|(text, sent)| *text = sent);
                 let (compilers, events) = (self.compilers.clone(), self.events.clone());
                 thread::spawn(move || {
                     let response =
                         compilers.compile(&request).map_or_else(Response::Failed, Response::Compiled);
-                    let _ = events.send(Event::Compiled(ticket, response));
+                    let _ = events.send(Event::Answered(ticket, response));
                 });
             }
             Request::Run { job, shipment } => {
                 let needed = shipment.unload(&mut self.blobs);
+                needed.iter().filter(|blob| self.awaited.remove(&blob.id())).for_each(depot::keep);
                 let worker = self.worker()?;
                 let shipment = worker.ledger.ship(needed);
                 worker.send(ticket, &Request::Run { job, shipment });
