@@ -1,19 +1,17 @@
 //! From a source to an artifact, doing only what has not been done before.
 
-use std::collections::VecDeque;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, PoisonError};
 
 use super::command::Build;
 use super::compile::{Compiler, Request, ptx_label};
+use super::recent::Recent;
 use super::source::{Input, joined, read_file};
 use super::{Artifact, Format, Language, Source, SourceFile, assemble, includes, read, select, triton};
 use crate::blob::ContentId;
 use crate::diagnostic::{Diagnostic, Failure, Place};
 use crate::gpu::Gpu;
-
-const REMEMBERED: usize = 128;
 
 #[derive(Clone, Debug)]
 pub struct Recipe {
@@ -41,10 +39,12 @@ pub struct Built {
 }
 
 /// Remembers its recent work by content, so it can be asked again after every change.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Builder {
     /// Ends a running build command.
     pub cancel: Arc<AtomicBool>,
+    /// Keeps on disk what a command with a `watch` list made, and takes it from there.
+    pub keeps_outputs: bool,
     outputs: Recent<Input>,
     artifacts: Recent<(Arc<Artifact>, Vec<Diagnostic>)>,
 }
@@ -96,7 +96,9 @@ impl Builder {
                     &recipe.gpu.arch,
                     files,
                 ));
-                self.outputs.get_or(Some(key), || build.make(&recipe.gpu.arch, &self.cancel, &mut notes.log))
+                let mut make = || build.make(&recipe.gpu.arch, &self.cancel, &mut notes.log);
+                let on_disk = self.keeps_outputs && !watch.is_empty();
+                self.outputs.get_or(Some(key), || if on_disk { build.kept(key, make) } else { make() })
             }
         }
     }
@@ -185,32 +187,4 @@ fn compile(
     };
     let instances = instances.into_iter().zip(compiled.symbols).collect();
     Ok((Artifact { name, sources, instances, ..artifact }, compiled.warnings))
-}
-
-/// The latest successes, by key.
-struct Recent<T>(Mutex<VecDeque<(ContentId, T)>>);
-
-impl<T> Default for Recent<T> {
-    fn default() -> Self {
-        Self(Mutex::default())
-    }
-}
-
-impl<T: Clone> Recent<T> {
-    fn get_or(
-        &self,
-        key: Option<ContentId>,
-        make: impl FnOnce() -> Result<T, Failure>,
-    ) -> Result<T, Failure> {
-        let Some(key) = key else { return make() };
-        let items = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, value)) = items().iter().find(|item| item.0 == key) {
-            return Ok(value.clone());
-        }
-        let value = make()?;
-        let mut items = items();
-        items.truncate(REMEMBERED - 1);
-        items.push_front((key, value.clone()));
-        Ok(value)
-    }
 }

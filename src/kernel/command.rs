@@ -1,18 +1,22 @@
 //! Runs a workspace's `build` command.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use super::log;
-use super::source::{Input, joined};
+use super::source::{Input, joined, read_file};
+use super::{cache, log};
+use crate::blob::ContentId;
 use crate::diagnostic::{Diagnostic, Failure, Place, Status};
 use crate::gpu::Arch;
 use crate::shell;
 
 const OUT: &str = "${out}";
 const TIME_LIMIT: Duration = Duration::from_secs(3600);
+const KEPT_BYTES: u64 = 1 << 30;
 
 pub struct Build<'a> {
     pub run: &'a str,
@@ -37,6 +41,12 @@ pub fn matching_files(globs: &[String], folder: &Path) -> Result<Vec<PathBuf>, D
     Ok(files)
 }
 
+/// Builds that write the same file cannot run side by side.
+fn turn_to_write(output: PathBuf) -> Arc<Mutex<()>> {
+    static TURNS: Mutex<BTreeMap<PathBuf, Arc<Mutex<()>>>> = Mutex::new(BTreeMap::new());
+    TURNS.lock().unwrap_or_else(PoisonError::into_inner).entry(output).or_default().clone()
+}
+
 impl Build<'_> {
     pub fn globs(&self) -> Vec<String> {
         absolute_globs(self.watch, self.folder)
@@ -55,9 +65,34 @@ impl Build<'_> {
         Ok(files)
     }
 
+    /// What it made in an earlier process, if the files that it watches and names are the same; else what `make` gives.
+    pub fn kept(
+        &self,
+        key: ContentId,
+        make: impl FnOnce() -> Result<Input, Failure>,
+    ) -> Result<Input, Failure> {
+        let Some(store) = cache::cache_dir().map(|cache| cache.join("built")) else { return make() };
+        let named = Build { watch: &[], ..*self }.inputs()?;
+        let named: Vec<_> = named.iter().filter_map(|path| Some(read_file(path).ok()?.text.id())).collect();
+        let key = ContentId::of_value(&(env!("CARGO_PKG_VERSION"), key, named, self.globs()));
+        let path = store.join(key.to_string());
+        if let Some(input) = std::fs::read(&path).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok()) {
+            return Ok(input);
+        }
+        let input = make()?;
+        let stored = postcard::to_allocvec(&input).ok().and_then(|bytes| cache::write(&store, &path, &bytes));
+        if stored.is_some() && key.0[0] == 0 {
+            cache::trim(&store, KEPT_BYTES);
+        }
+        Ok(input)
+    }
+
     pub fn make(&self, arch: &Arch, cancel: &AtomicBool, log: &mut String) -> Result<Input, Failure> {
         let cannot =
             |error| Failure::unavailable(Diagnostic::error(format!("cannot run the build command: {error}")));
+        let fixed = self.output.filter(|output| !output.contains(OUT));
+        let turn = fixed.map(|output| turn_to_write(joined(self.folder, output)));
+        let _writing = turn.as_ref().map(|turn| turn.lock().unwrap_or_else(PoisonError::into_inner));
         let scratch = tempfile::Builder::new().prefix("klab-build-").tempdir().map_err(cannot)?;
         let out = scratch.path().join("out").to_string_lossy().into_owned();
         let mut command = shell::command(&self.run.replace(OUT, &out), self.folder);

@@ -17,6 +17,7 @@ pub mod nvrtc;
 mod open;
 pub mod ptx;
 mod read;
+mod recent;
 mod rtc;
 mod select;
 mod signature;

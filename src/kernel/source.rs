@@ -37,7 +37,7 @@ pub enum Language {
 }
 
 /// A kernel file, with what Triton may have left beside it.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Input {
     pub file: SourceFile,
     /// Where its quoted includes are looked for.

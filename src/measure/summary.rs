@@ -33,6 +33,11 @@ impl Summary {
         Some(Self { median, margin, min, p5: at(0.05), p25: at(0.25), p75: at(0.75), p95: at(0.95), max })
     }
 
+    /// Even the best of `count` samples is clearly slower than `best`: twice as slow for one, 5% for eight.
+    pub fn cannot_beat(&self, best: f64, count: usize) -> bool {
+        self.min > best * (1.035 + 1.0 / (count * count) as f64)
+    }
+
     /// More than `count` samples would hardly move the median.
     pub fn is_sharp(&self, count: usize) -> bool {
         count >= ENOUGH_SAMPLES && self.margin <= SHARP_MARGIN
@@ -49,6 +54,20 @@ fn quantile(sorted: &[f64], fraction: f64) -> f64 {
 mod tests {
     use super::*;
     use crate::measure::noise::Noise;
+
+    #[test]
+    fn a_clear_loser_is_known_early_and_an_equal_never_taken_for_one() {
+        let beaten = |true_us: f64, count: usize| {
+            let beaten = |&seed: &u64| {
+                let mut noise = Noise::new(seed, 0.03, 0.02);
+                let samples: Vec<f64> = (0..count).map(|_| noise.sample(true_us)).collect();
+                Summary::of(&samples).unwrap().cannot_beat(100.0, count)
+            };
+            (0..200).filter(beaten).count()
+        };
+        assert_eq!([beaten(300.0, 1), beaten(120.0, 8)], [200, 200]);
+        assert_eq!([beaten(100.0, 3), beaten(100.0, 8)], [0, 0]);
+    }
 
     #[test]
     fn percentiles_interpolate_and_ignore_order() {

@@ -40,6 +40,8 @@ pub struct Options {
     pub sanitize: bool,
     /// Adds a line profile to each launch.
     pub profile: bool,
+    /// For a sweep, the time to beat in microseconds. Only the last variant is timed, briefly, and only if it passed.
+    pub screening: Option<f64>,
     /// Loads the kernels and reports their resources and occupancy, but launches nothing.
     pub load_only: bool,
 }
@@ -296,7 +298,12 @@ impl Runner {
             else {
                 continue;
             };
-            let undecided = run.contrast.as_ref().is_some_and(|contrast| contrast.change.is_none());
+            let screening = job.options.screening.is_some();
+            if screening && (index + 1 < pairs.len() || run.status != Status::Passed) {
+                continue;
+            }
+            let undecided =
+                !screening && run.contrast.as_ref().is_some_and(|contrast| contrast.change.is_none());
             let baseline = pair.baseline.as_ref().filter(|baseline| undecided && !baseline.misbehaved);
             entrants.push(Entrant {
                 run: index,
@@ -309,6 +316,7 @@ impl Runner {
         let method = timer.select(job.plan.timing.method)?;
         Ok(Some(Sampling::new(
             job.plan.timing,
+            job.options.screening,
             method,
             &builds,
             entrants,

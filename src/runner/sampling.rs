@@ -15,6 +15,9 @@ const DEFAULT_BUDGET: Duration = Duration::from_secs(1);
 const FIRST_ROUNDS: usize = 8;
 const FEWEST_ROUNDS: usize = 5;
 const MOST_ROUNDS: usize = 4000;
+/// Enough to tell a sweep's leaders, which are timed again.
+const SCREENING_ROUNDS: usize = 24;
+const SCREENING_BUDGET: Duration = Duration::from_millis(100);
 /// A newer save waits for one batch at most.
 const BATCH: Duration = Duration::from_millis(3);
 /// Well under the launches that a driver queues without blocking.
@@ -22,6 +25,8 @@ const BATCH_COMMANDS: usize = 300;
 
 pub struct Sampling {
     plan: TimingPlan,
+    /// The time to beat, in a sweep.
+    screening: Option<f64>,
     method: Method,
     contenders: Vec<Contender>,
     entrants: Vec<Entrant>,
@@ -49,6 +54,7 @@ impl Sampling {
     /// `checked_time` is what the builds' checked launches took in all.
     pub fn new(
         plan: TimingPlan,
+        screening: Option<f64>,
         method: Method,
         builds: &[Rc<Checked>],
         entrants: Vec<Entrant>,
@@ -62,6 +68,7 @@ impl Sampling {
         let default_warmups = if checked_time < BATCH { 2 } else { 0 };
         Self {
             plan,
+            screening,
             method,
             contenders: builds.iter().map(contender).collect(),
             entrants,
@@ -96,7 +103,10 @@ impl Sampling {
     }
 
     pub fn read_clocks(&mut self, device: &mut dyn Device) {
-        if let Some(now) = device.timer().and_then(|timer| timer.clocks()) {
+        // Asking takes longer than a screening does.
+        if let Some(now) =
+            device.timer().filter(|_| self.screening.is_none()).and_then(|timer| timer.clocks())
+        {
             self.clocks = Some(self.clocks.take().map_or(now.clone(), |seen| seen.merge(now)));
         }
     }
@@ -111,12 +121,13 @@ impl Sampling {
 
     /// Writes the figures so far into the runs, and says whether sampling is over.
     pub fn publish(&self, runs: &mut [Option<Run>]) -> bool {
-        let mut sharp = true;
+        let (mut sharp, mut beaten) = (true, false);
         for entrant in &self.entrants {
             let (Some(run), Some(timing)) = (&mut runs[entrant.run], self.timing(entrant.build)) else {
                 return false;
             };
             sharp &= timing.summary.is_sharp(self.rounds());
+            beaten |= self.screening.is_some_and(|best| timing.summary.cannot_beat(best, self.rounds()));
             if let (Some(contrast), Some(baseline)) = (&mut run.contrast, entrant.baseline) {
                 contrast.baseline_samples_us = self.series(baseline, |sample| sample.whole);
                 let change = Change::between(&timing.samples_us, &contrast.baseline_samples_us);
@@ -127,12 +138,21 @@ impl Sampling {
         }
         let over_budget = |budget| self.spent >= budget;
         match self.plan.samples {
+            _ if beaten => true,
             Some(wanted) => self.rounds() >= wanted as usize || self.plan.budget.is_some_and(over_budget),
             None => {
-                let default_spent = over_budget(DEFAULT_BUDGET) && self.rounds() >= FEWEST_ROUNDS;
-                sharp || self.rounds() >= MOST_ROUNDS || self.plan.budget.map_or(default_spent, over_budget)
+                let default_spent = over_budget(self.screening.map_or(DEFAULT_BUDGET, |_| SCREENING_BUDGET))
+                    && self.rounds() >= FEWEST_ROUNDS;
+                sharp
+                    || self.rounds() >= self.most_rounds()
+                    || self.plan.budget.map_or(default_spent, over_budget)
             }
         }
+    }
+
+    fn most_rounds(&self) -> usize {
+        let default = self.screening.map_or(MOST_ROUNDS, |_| SCREENING_ROUNDS);
+        self.plan.samples.map_or(default, |wanted| wanted as usize)
     }
 
     fn timing(&self, build: usize) -> Option<Timing> {
@@ -161,8 +181,7 @@ impl Sampling {
             BATCH_COMMANDS / self.contenders.iter().map(|contender| commands(&contender.run)).sum::<usize>();
         let by_time = BATCH.div_duration_f64(self.round_cost) as usize;
         let first = if self.rounds() == 0 { FIRST_ROUNDS } else { usize::MAX };
-        let left =
-            self.plan.samples.map_or(MOST_ROUNDS, |wanted| wanted as usize).saturating_sub(self.rounds());
+        let left = self.most_rounds().saturating_sub(self.rounds());
         by_queue.min(by_time).min(first.min(left) + self.warmups_left).max(1)
     }
 

@@ -34,7 +34,13 @@ pub fn settle(draft: &mut Draft, opened: &Opened) {
 fn try_until_it_runs(draft: &mut Draft, opened: &Opened) -> Option<Result<(), Diagnostic>> {
     let file = tempfile::Builder::new().suffix(".yaml").tempfile().ok()?;
     let run = runner::Options { untimed: true, ..Default::default() };
-    let options = Options { device: "cpu".into(), gpu: opened.gpu.name.clone(), route: Default::default(), overrides: Vec::new(), run };
+    let options = Options {
+        device: "cpu".into(),
+        gpu: opened.gpu.name.clone(),
+        route: Default::default(),
+        overrides: Vec::new(),
+        run,
+    };
     let (mut session, started) = (Session::new(options, false), Instant::now());
     let first_block = draft.launch.block;
     let mut blocks = smaller_blocks(draft).into_iter();

@@ -234,6 +234,8 @@ pub const TIMING: &[Key] = &[
 pub const CACHES: &[&str] = &["cold", "hot"];
 pub const METHODS: &[&str] = &["auto", "cupti", "events"];
 
+pub const STRATEGIES: &[&str] = &["exhaustive", "random", "model"];
+
 pub const SWEEP: &[Key] = &[
     key(
         "over",
@@ -241,7 +243,7 @@ pub const SWEEP: &[Key] = &[
         "Each var's values; maps link several vars.",
     ),
     key("where", SCALARS, "Conditions that a configuration must meet."),
-    key("strategy", Scalar, "How the space is searched."),
+    key("strategy", Word(STRATEGIES), "How the space is searched; model by default when there is a budget."),
     key("budget", Scalar, "A number of configurations, or a time such as 60s."),
     key("per", SCALARS, "Vars that make the problem's size: each size gets its own winner."),
 ];

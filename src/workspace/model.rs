@@ -19,6 +19,13 @@ pub struct Workspace {
 }
 
 impl Workspace {
+    /// Whether `expect` holds the other variants to this one.
+    pub fn is_reference(&self, variant: &str) -> bool {
+        let names =
+            |expected: &Expected| matches!(expected, Expected::Variant(name) if name.as_str() == variant);
+        self.expect.iter().any(|(_, expect)| names(&expect.expected.value))
+    }
+
     /// Those that variants or the sweep change, but for the problem's size.
     pub fn tuning_vars(&self) -> impl Iterator<Item = &str> {
         let of_variants = self.variants.iter().flat_map(|(_, layer)| &layer.vars).map(|(name, _)| name);
@@ -291,7 +298,7 @@ pub struct Sweep {
     pub over: Vec<SweepAxis>,
     /// `where`: all must hold.
     pub conditions: Vec<Text>,
-    pub strategy: Option<Text>,
+    pub strategy: Option<&'static str>,
     pub budget: Option<Budget>,
     /// The vars that make the problem's size: each combination of them gets its own winner.
     pub per: Vec<Text>,

@@ -8,3 +8,4 @@ mod layers;
 mod run;
 mod ui;
 mod workloads;
+mod workloads;

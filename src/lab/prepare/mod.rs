@@ -10,8 +10,8 @@ mod tests;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
 
 use self::files::Files;
 pub use self::recall::Gathered;
@@ -21,17 +21,19 @@ use crate::blob::ContentId;
 use crate::diagnostic::{Diagnostic, Failure};
 use crate::kernel::compile::Compiler;
 use crate::kernel::{Artifact, Builder, Recipe};
-use crate::plan::{self, KernelRequest, Materials, Origin, Request, StoredTensor, TensorRequest};
+use crate::plan::{self, KernelRequest, Materials, Origin, Planned, Request, StoredTensor, TensorRequest};
+use crate::worker::locked;
 
 /// Remembers what it has read, built and run, so that preparing again redoes only what changed.
+/// Clones share that memory, and never do the same work twice at once.
+#[derive(Clone)]
 pub struct Preparer {
     /// While it is set, builds and commands are ended.
     pub cancel: Arc<AtomicBool>,
     /// Also finds the registers of PTX, where ptxas is installed. A GPU's driver finds them anyway.
     pub assemble: bool,
-    builder: Builder,
-    files: Files,
-    scripts: Scripts,
+    pub builder: Builder,
+    data: Arc<Mutex<(Files, Scripts)>>,
 }
 
 pub struct Preparation {
@@ -48,7 +50,7 @@ impl Default for Preparer {
     fn default() -> Self {
         let builder = Builder::default();
         let cancel = builder.cancel.clone();
-        Self { cancel, assemble: false, builder, files: Files::default(), scripts: Scripts::default() }
+        Self { cancel, assemble: false, builder, data: Arc::default() }
     }
 }
 
@@ -61,6 +63,19 @@ impl Preparer {
         request: &Request,
         compiler: &mut dyn Compiler,
         log: &mut dyn FnMut(String),
+    ) -> Preparation {
+        let file = path.display().to_string();
+        self.supply(path, request, compiler, log, |materials| plan::plan(&file, text, request, materials))
+    }
+
+    /// As `prepare`, with any way of planning.
+    pub fn supply(
+        &mut self,
+        path: &Path,
+        request: &Request,
+        compiler: &mut dyn Compiler,
+        log: &mut dyn FnMut(String),
+        plan: impl FnOnce(&mut dyn Materials) -> Result<Planned, Failure>,
     ) -> Preparation {
         self.builder.cancel = self.cancel.clone();
         let mut pass = Pass {
@@ -75,9 +90,9 @@ impl Preparer {
             calls: HashMap::new(),
             failed_kernels: Vec::new(),
         };
-        let planned = plan::plan(&path.display().to_string(), text, request, &mut pass);
+        let planned = plan(&mut pass);
         let Pass { mut warnings, watched: Watched { mut files, mut globs }, gathered, .. } = pass;
-        self.files.end_pass();
+        locked(&self.data).0.end_pass();
         let result = match planned {
             Ok(mut planned) => {
                 warnings.append(&mut planned.warnings);
@@ -153,7 +168,7 @@ impl Materials for Pass<'_> {
     }
 
     fn tensor(&mut self, wanted: &TensorRequest) -> Result<StoredTensor, Failure> {
-        let Preparer { files, scripts, cancel, .. } = &mut *self.preparer;
+        let ((files, scripts), cancel) = (&mut *locked(&self.preparer.data), &*self.preparer.cancel);
         let tensor = match wanted.origin {
             Origin::File { path, key } => {
                 let path = crate::kernel::joined(self.folder, path);

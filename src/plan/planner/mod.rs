@@ -11,6 +11,7 @@ mod names;
 mod pack;
 mod settings;
 mod steps;
+mod sweep;
 mod tensor_map;
 mod values;
 
@@ -19,6 +20,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use self::names::{Name, State, VarValue};
+pub use self::sweep::{Configuration, Nothing, check_sweep};
 use super::{Allocation, Buffer, Call, Materials, Plan, TimingPlan, Variant};
 use crate::blob::Blobs;
 use crate::diagnostic::{Diagnostic, Failure, Place, Status};
@@ -55,11 +57,24 @@ pub fn plan(
 ) -> Result<Planned, Failure> {
     let source = Source::new(file, text);
     let mut problems = Problems::default();
+    let workspace = workspace::read(&source, &mut problems);
+    planned(&source, workspace.as_ref(), None, request, materials, problems)
+}
+
+/// With `only`, that variant and those that `expect` names.
+fn planned(
+    source: &Source,
+    workspace: Option<&Workspace>,
+    only: Option<&str>,
+    request: &Request,
+    materials: &mut dyn Materials,
+    mut problems: Problems,
+) -> Result<Planned, Failure> {
     let mut shared = Shared { materials, blobs: Blobs::default(), artifacts: Vec::new(), unavailable: 0 };
-    let plan = workspace::read(&source, &mut problems)
-        .and_then(|workspace| plan_variants(&workspace, request, &mut shared, &mut problems));
+    let plan =
+        workspace.and_then(|workspace| plan_variants(workspace, only, request, &mut shared, &mut problems));
     let errors = problems.errors();
-    let diagnostics = problems.finish(&source);
+    let diagnostics = problems.finish(source);
     match plan {
         Some(plan) if errors == 0 => {
             Ok(Planned { plan, artifacts: shared.artifacts, blobs: shared.blobs, warnings: diagnostics })
@@ -82,14 +97,20 @@ struct Shared<'m> {
 
 fn plan_variants(
     workspace: &Workspace,
+    only: Option<&str>,
     request: &Request,
     shared: &mut Shared,
     problems: &mut Problems,
 ) -> Option<Plan> {
     let plain = Layer::default();
+    let is_wanted = |name: &str| only.is_none_or(|only| name == only || workspace.is_reference(name));
     let layers: Vec<_> = match &workspace.variants[..] {
         [] => vec![(None, &plain)],
-        named => named.iter().map(|(name, layer)| (Some(name), layer)).collect(),
+        named => named
+            .iter()
+            .filter(|(name, _)| is_wanted(name.as_str()))
+            .map(|(name, layer)| (Some(name), layer))
+            .collect(),
     };
     let parts =
         workspace.top.vars.len() + workspace.buffers.len() + workspace.top.steps.as_ref().map_or(1, Vec::len);

@@ -12,7 +12,9 @@ impl Reader<'_> {
         let (_, over) = self.one_of(&fields, &["over"])?;
         Some(Sweep {
             conditions: self.optional(&fields, "where", Self::texts).unwrap_or_default(),
-            strategy: self.text_at(&fields, "strategy"),
+            strategy: self
+                .optional(&fields, "strategy", |reader, node| reader.word(node, keys::STRATEGIES))
+                .map(|index| keys::STRATEGIES[index]),
             budget: self.optional(&fields, "budget", Self::budget),
             per: self.optional(&fields, "per", Self::texts).unwrap_or_default(),
             over: self.named(over, Self::sweep_axis)?.into_iter().map(|(_, axis)| axis).collect(),
