@@ -19,6 +19,7 @@ mod shell;
 mod tensor;
 mod text;
 mod tui;
+mod tune;
 mod worker;
 mod workspace;
 

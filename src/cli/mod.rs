@@ -13,6 +13,7 @@ mod output;
 mod run;
 mod schema;
 mod shared;
+mod tune;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -44,6 +45,8 @@ enum Command {
     Run(run::Args),
     /// Find what is wrong with workspaces, without running them
     Check(check::Args),
+    /// Try a workspace's `sweep`, and name the fastest configuration that is correct
+    Tune(tune::Args),
     /// Ask whether an int8 convolution has an optimised implementation, and how its filter is reordered
     Conv(conv::Args),
     /// Write a workspace from a kernel's signature, or write out an example
@@ -80,7 +83,7 @@ pub fn main() -> ExitCode {
 }
 
 fn dispatch(command: Option<Command>, file: Option<PathBuf>, shared: &Shared) -> Result<Status, Failure> {
-    if shared.destinations().len() > 1 {
+    if shared.destinations().len() > 1 && !matches!(command, None | Some(Command::Tune(_))) {
         return Err(Diagnostic::error("only `klab tune` takes several `--device` or `--via`").into());
     }
     let Some(command) = command else {
@@ -90,6 +93,7 @@ fn dispatch(command: Option<Command>, file: Option<PathBuf>, shared: &Shared) ->
     match command {
         Command::Run(args) => run::run(args, shared),
         Command::Check(args) => check::run(args, shared),
+        Command::Tune(args) => tune::run(args, shared),
         Command::Conv(args) => conv::run(args, shared),
         Command::New(args) => new::run(args, shared),
         Command::Inspect(args) => inspect::run(args, shared),

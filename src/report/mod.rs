@@ -6,4 +6,5 @@ pub mod json;
 pub mod occupancy;
 pub mod profile;
 pub mod summary;
+pub mod sweep;
 pub mod words;

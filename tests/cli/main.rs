@@ -6,6 +6,7 @@ mod common;
 mod conv;
 mod layers;
 mod run;
+mod tune;
 mod ui;
-mod workloads;
+mod via;
 mod workloads;

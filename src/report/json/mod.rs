@@ -4,6 +4,7 @@ mod diagnostic;
 mod launch;
 mod profile;
 mod results;
+mod sweep;
 mod timing;
 
 use std::collections::BTreeMap;
@@ -14,6 +15,7 @@ use crate::lab::Report;
 use crate::outcome::{self, DeviceInfo};
 use crate::plan::Variant;
 pub use diagnostic::Diagnostic;
+pub use sweep::Sweep;
 
 #[derive(Serialize)]
 pub struct Document {

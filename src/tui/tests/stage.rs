@@ -61,6 +61,7 @@ impl Stage {
         let options = Options {
             device: kind.name().into(),
             gpu: "h200".into(),
+            route: Default::default(),
             overrides: Vec::new(),
             run: Default::default(),
         };

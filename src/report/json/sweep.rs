@@ -1,0 +1,156 @@
+//! The JSON document of `klab tune`. docs/tuning.md lists its fields.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{Device, Diagnostic};
+use crate::diagnostic::Failure;
+use crate::tensor::Number;
+use crate::tune::{self, Results, Space, Standing, State};
+
+#[derive(Serialize)]
+pub struct Sweep {
+    version: u32,
+    file: String,
+    status: &'static str,
+    complete: bool,
+    strategy: Option<&'static str>,
+    configurations: Option<u64>,
+    per: Vec<String>,
+    elapsed_ms: f64,
+    rankings: Vec<Ranking>,
+    diagnostics: Vec<Diagnostic>,
+}
+
+#[derive(Serialize)]
+struct Ranking {
+    device: Device,
+    winners: Vec<Row>,
+    rows: Vec<Row>,
+    dropped: u64,
+}
+
+#[derive(Serialize)]
+struct Row {
+    vars: BTreeMap<String, Value>,
+    variant: Option<String>,
+    status: &'static str,
+    checked: bool,
+    winner: bool,
+    timing: Option<Timing>,
+    against_winner: Option<Against>,
+    registers: Option<u32>,
+    occupancy: Option<f64>,
+    reused: bool,
+    via: Option<String>,
+    diagnostics: Vec<Diagnostic>,
+}
+
+#[derive(Serialize)]
+struct Timing {
+    method: &'static str,
+    cache: &'static str,
+    median_us: f64,
+    margin: f64,
+    min_us: f64,
+    samples: usize,
+    interleaved: bool,
+    bytes_per_second: Option<f64>,
+    flops_per_second: Option<f64>,
+}
+
+#[derive(Serialize)]
+struct Against {
+    verdict: &'static str,
+    change: f64,
+}
+
+impl Sweep {
+    /// `failure` is what kept it from starting, or went wrong after it.
+    pub fn of(path: &Path, results: Option<&Results>, failure: Option<&Failure>) -> Self {
+        let statuses = results.map(Results::status).into_iter().chain(failure.map(|failure| failure.status));
+        let notices = results.into_iter().flat_map(|results| &results.notices);
+        let rankings =
+            |results: &Results| results.rankings.iter().map(|it| Ranking::of(&results.space, it)).collect();
+        Self {
+            version: 1,
+            file: path.display().to_string(),
+            status: statuses.max().unwrap_or_default().name(),
+            complete: results.is_some_and(|results| results.state == State::Complete),
+            strategy: results.map(|results| results.strategy.name()),
+            configurations: results.map(|results| results.space.points()),
+            per: results
+                .into_iter()
+                .flat_map(|results| results.space.sizes())
+                .map(|column| column.name.clone())
+                .collect(),
+            elapsed_ms: results.map_or(0.0, |results| results.elapsed.as_secs_f64() * 1e3),
+            rankings: results.map(rankings).unwrap_or_default(),
+            diagnostics: notices
+                .chain(failure.into_iter().flat_map(|failure| &failure.diagnostics))
+                .map(Diagnostic::from)
+                .collect(),
+        }
+    }
+}
+
+impl Ranking {
+    fn of(space: &Space, ranking: &tune::Ranking) -> Self {
+        let rows = |rows: Vec<&tune::Row>| rows.into_iter().map(|row| Row::of(space, row)).collect();
+        Self {
+            device: Device::from(&ranking.device),
+            winners: rows(ranking.winners()),
+            rows: rows(ranking.ranked()),
+            dropped: ranking.dropped,
+        }
+    }
+}
+
+impl Row {
+    fn of(space: &Space, row: &tune::Row) -> Self {
+        let finding = &row.finding;
+        let value = |value: &tune::Value| {
+            let number = value.number.and_then(|number| match number {
+                Number::Int(whole) => serde_json::Number::from_i128(whole),
+                Number::Float(float) => serde_json::Number::from_f64(float),
+            });
+            number.map_or_else(|| value.shown.clone().into(), Value::Number)
+        };
+        let timing = |time: tune::Time| {
+            let rate = |amount: f64| amount / (time.summary.median * 1e-6);
+            Timing {
+                method: time.method.name(),
+                cache: time.cache.name(),
+                median_us: time.summary.median,
+                margin: time.summary.margin,
+                min_us: time.summary.min,
+                samples: time.samples,
+                interleaved: row.standing.is_some(),
+                bytes_per_second: finding.bytes.map(rate),
+                flops_per_second: finding.flops.map(rate),
+            }
+        };
+        Self {
+            vars: space.vars().map(|column| (column.name.clone(), value(column.of(&row.choices)))).collect(),
+            variant: space.variant(&row.choices).map(String::from),
+            status: row.status_name(),
+            checked: finding.checked,
+            winner: row.standing == Some(Standing::Winner),
+            timing: finding.time.map(timing),
+            against_winner: match row.standing {
+                Some(Standing::RunnerUp(change)) => {
+                    Some(Against { verdict: change.verdict.name(), change: change.estimate })
+                }
+                _ => None,
+            },
+            registers: finding.registers,
+            occupancy: finding.occupancy,
+            reused: row.reused,
+            via: row.via.clone(),
+            diagnostics: finding.errors.iter().map(Diagnostic::from).collect(),
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! A sweep's rows as CSV. docs/tuning.md lists the columns.
+
+use std::io;
+use std::path::Path;
+
+use super::remark;
+use crate::tune::{Results, Standing};
+
+const FIXED: [&str; 12] = [
+    "status",
+    "winner",
+    "checked",
+    "median_us",
+    "margin",
+    "samples",
+    "method",
+    "cache",
+    "registers",
+    "occupancy",
+    "device",
+    "reason",
+];
+
+pub fn write_csv(path: &Path, results: &Results) -> io::Result<()> {
+    let (mut writer, columns) = (csv::Writer::from_path(path)?, &results.space.columns);
+    writer.write_record(columns.iter().map(|column| &*column.name).chain(FIXED))?;
+    for ranking in &results.rankings {
+        for row in ranking.ranked() {
+            let (finding, time) = (&row.finding, row.finding.time);
+            let fixed: [Option<String>; FIXED.len()] = [
+                Some(row.status_name().into()),
+                Some((row.standing == Some(Standing::Winner)).to_string()),
+                Some(finding.checked.to_string()),
+                time.map(|time| time.summary.median.to_string()),
+                time.map(|time| time.summary.margin.to_string()),
+                time.map(|time| time.samples.to_string()),
+                time.map(|time| time.method.name().into()),
+                time.map(|time| time.cache.name().into()),
+                finding.registers.map(|registers| registers.to_string()),
+                finding.occupancy.map(|fraction| fraction.to_string()),
+                Some(crate::report::words::device(&ranking.device)),
+                Some(remark(row)),
+            ];
+            let values = columns.iter().map(|column| column.of(&row.choices).shown.clone());
+            writer.write_record(values.chain(fixed.map(Option::unwrap_or_default)))?;
+        }
+    }
+    writer.flush()
+}

@@ -1,0 +1,172 @@
+//! A sweep as text, and the phrases that the screen shares with it.
+
+mod csv;
+
+use std::fmt::Write;
+use std::path::Path;
+use std::time::Duration;
+
+use crossterm::style::Stylize;
+use unicode_width::UnicodeWidthStr;
+
+pub use self::csv::write_csv;
+use super::words;
+use crate::diagnostic::Status;
+use crate::measure::Verdict;
+use crate::outcome::DeviceKind;
+use crate::plan::Work;
+use crate::text::{counted, printable};
+use crate::tune::{Ranking, Results, Row, Standing, State};
+
+/// `top` rows are shown for each group, and for each kind of failure.
+pub fn render(path: &Path, results: &Results, top: usize, color: bool) -> String {
+    let mut out = String::new();
+    let mut say = |line: String, paint: fn(String) -> String| {
+        let line = printable(&line).into_owned();
+        let _ = writeln!(out, "{}", if color { paint(line) } else { line });
+    };
+    let (space, plain) = (&results.space, |line| line);
+    for ranking in &results.rankings {
+        let (device, points) = (words::device(&ranking.device), counted(space.points(), "configuration"));
+        say(format!("{} on {device}: {points}, {}", path.display(), results.strategy.name()), plain);
+        say(format!("{} in {}", tally(&[ranking]), clock(results.elapsed)), plain);
+        let ranked = ranking.ranked();
+        if let Some(time) = ranked.iter().find_map(|row| row.finding.time) {
+            say(format!("\ntimed by {}, {} cache", time.method.name(), time.cache.name()), plain);
+            let timed: Vec<_> = ranked.iter().copied().filter(|row| row.finding.time.is_some()).collect();
+            let shown = timed.chunk_by(|a, b| a.group == b.group).flat_map(|group| group.iter().take(top));
+            let lines = [headings(results)].into_iter().chain(shown.map(|row| cells(results, ranking, row)));
+            aligned(lines.collect()).into_iter().for_each(|line| say(line, plain));
+        }
+        for status in [Status::Failed, Status::Faulted, Status::Unavailable, Status::Invalid] {
+            for row in ranked.iter().filter(|row| !row.dropped && row.finding.status == status).take(top) {
+                say(format!("{}  {}: {}", outcome(row), space.label_of(&row.choices), remark(row)), |line| {
+                    line.red().to_string()
+                });
+            }
+            if let more @ 1.. = ranking.count(status).saturating_sub(top) {
+                say(format!("{}  and {more} more", words::status(status, true)), plain);
+            }
+        }
+        for (reason, count) in &ranking.reasons {
+            let such = if *count > 1 && reason.is_error() { ", such as" } else { "" };
+            say(format!("- dropped {count}{such}: {}", reason.message), plain);
+        }
+        for row in ranking.winners() {
+            let time = row.finding.time.map(|time| words::time(&time.summary)).unwrap_or_default();
+            let unchecked = if row.finding.checked { "" } else { ", unchecked" };
+            say(format!("★ winner  {}  {time}{unchecked}", space.label_of(&row.choices)), |line| {
+                line.green().bold().to_string()
+            });
+        }
+        if ranking.device.kind == DeviceKind::Cpu {
+            let why = ranking.device.fallback_reason.as_ref().map(|reason| format!(" ({reason})"));
+            say(
+                format!("the CPU device checks configurations and ranks none{}", why.unwrap_or_default()),
+                plain,
+            );
+        }
+    }
+    if results.state == State::Stopped && !results.rankings.is_empty() {
+        say("stopped before the end; the same command goes on from here".into(), plain);
+    }
+    out
+}
+
+/// `42%  120 correct, 3 wrong  12s left`.
+pub fn progress(results: &Results) -> String {
+    let left = results.time_left.map(|left| format!("  {} left", clock(left))).unwrap_or_default();
+    match results.rankings.iter().collect::<Vec<_>>() {
+        rankings if rankings.is_empty() => "waiting for a device".into(),
+        rankings => format!("{:.0}%{left}  {}", (results.progress * 100.0).floor(), tally(&rankings)),
+    }
+}
+
+pub fn tally(rankings: &[&Ranking]) -> String {
+    let rows = || rankings.iter().flat_map(|ranking| &ranking.rows).filter(|row| !row.dropped);
+    let with = |status, checked: Option<bool>| {
+        rows()
+            .filter(|row| row.finding.status == status && checked.is_none_or(|it| it == row.finding.checked))
+            .count()
+    };
+    let counts = [
+        (with(Status::Passed, Some(true)), "correct"),
+        (with(Status::Passed, Some(false)), "unchecked"),
+        (with(Status::Failed, None), "wrong"),
+        (with(Status::Faulted, None), "faulted"),
+        (with(Status::Invalid, None), "invalid"),
+        (with(Status::Unavailable, None), "unavailable"),
+        (rankings.iter().map(|ranking| ranking.dropped as usize).sum(), "dropped"),
+    ];
+    let parts: Vec<_> = counts
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, what)| format!("{count} {what}"))
+        .collect();
+    match rows().filter(|row| row.reused).count() {
+        _ if parts.is_empty() => "none yet".into(),
+        0 => parts.join(", "),
+        reused => format!("{} ({reused} from an earlier sweep)", parts.join(", ")),
+    }
+}
+
+pub fn clock(time: Duration) -> String {
+    match time.as_secs() {
+        0..10 => format!("{:.1}s", time.as_secs_f64()),
+        seconds @ ..3600 => humantime::format_duration(Duration::from_secs(seconds)).to_string(),
+        seconds => format!("{}h {}m", seconds / 3600, seconds / 60 % 60),
+    }
+}
+
+/// For `cells`.
+pub fn headings(results: &Results) -> Vec<String> {
+    let vars = results.space.columns.iter().map(|column| column.name.clone());
+    vars.chain(["time", "rate", "regs", "occupancy", "result"].map(String::from)).collect()
+}
+
+pub fn cells(results: &Results, ranking: &Ranking, row: &Row) -> Vec<String> {
+    let (finding, values) =
+        (&row.finding, results.space.columns.iter().map(|column| column.of(&row.choices).shown.clone()));
+    let rates = |median_us| {
+        words::rates(Work { bytes: finding.bytes, flops: finding.flops }, median_us, ranking.device.ceilings)
+    };
+    let rate = finding
+        .median_us()
+        .and_then(|median_us| Some(rates(median_us).first()?.split(',').next()?.to_owned()));
+    let figures = [
+        finding.time.map(|time| words::time(&time.summary)),
+        rate,
+        finding.registers.map(|registers| registers.to_string()),
+        finding.occupancy.map(|fraction| format!("{:.0}%", fraction * 100.0)),
+        Some(outcome(row)),
+    ];
+    values.chain(figures.map(Option::unwrap_or_default)).collect()
+}
+
+pub fn outcome(row: &Row) -> String {
+    match row.standing {
+        _ if row.dropped => "- dropped".into(),
+        Some(Standing::Winner) => "★ winner".into(),
+        Some(Standing::RunnerUp(change)) if change.verdict == Verdict::Slower => {
+            format!("▲ {:.1}% slower", change.estimate * 100.0)
+        }
+        Some(Standing::RunnerUp(change)) if change.verdict == Verdict::Same => "= same".into(),
+        Some(Standing::RunnerUp(_)) => "? too close to tell".into(),
+        None => words::status(row.finding.status, row.finding.checked).into(),
+    }
+}
+
+/// Why a row did not pass, on one line.
+pub fn remark(row: &Row) -> String {
+    let Some(error) = row.finding.errors.first() else { return String::new() };
+    let place = error.place.as_ref().map(|place| format!(" ({place})")).unwrap_or_default();
+    error.message.lines().collect::<Vec<_>>().join(" ") + &place
+}
+
+fn aligned(rows: Vec<Vec<String>>) -> Vec<String> {
+    let widths: Vec<_> = (0..)
+        .map_while(|column| rows.iter().filter_map(|row| Some(row.get(column)?.width())).max())
+        .collect();
+    let padded = |(cell, width): (&String, &usize)| format!("  {cell}{}", " ".repeat(width - cell.width()));
+    rows.iter().map(|row| row.iter().zip(&widths).map(padded).collect::<String>().trim_end().into()).collect()
+}

@@ -1,0 +1,71 @@
+//! Sweeps: every configuration built, checked and timed on whatever devices there are, and a winner named.
+//!
+//! A coordinator hands tickets to lanes, one for each device. The lanes of one GPU model share a contest.
+
+mod apply;
+mod bench;
+mod contest;
+mod coordinator;
+mod journal;
+mod lane;
+mod results;
+mod screen;
+mod search;
+mod space;
+mod study;
+mod ticket;
+mod value;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::thread::{self, JoinHandle};
+
+pub use apply::with_values;
+pub use results::{Ranking, Results, Row, Standing, State};
+pub use search::Strategy;
+pub use space::Space;
+pub use study::Options;
+pub use ticket::{Finding, Time};
+pub use value::Value;
+
+use crate::diagnostic::Failure;
+use crate::worker::locked;
+
+/// A sweep under way, or ended. Dropping it stops it.
+pub struct Sweep {
+    results: Arc<Mutex<Results>>,
+    stopping: Arc<AtomicBool>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Sweep {
+    /// Refuses a workspace that cannot be swept. What goes wrong later is in the results.
+    pub fn start(options: Options) -> Result<Self, Failure> {
+        let study = study::Study::read(options)?;
+        let results = Arc::new(Mutex::new(Results::new(study.space.clone(), study.strategy)));
+        let (shared, stopping) = (results.clone(), study.stopping.clone());
+        Ok(Self { results, stopping, thread: Some(thread::spawn(move || coordinator::run(&study, &shared))) })
+    }
+
+    /// The sweep waits while they are held.
+    pub fn results(&self) -> MutexGuard<'_, Results> {
+        locked(&self.results)
+    }
+
+    /// Does not wait. What was found so far stays, here and on disk.
+    pub fn stop(&self) {
+        self.stopping.store(true, Ordering::Relaxed);
+    }
+
+    /// Its results are final, and its processes gone.
+    pub fn has_ended(&self) -> bool {
+        self.thread.as_ref().is_none_or(JoinHandle::is_finished)
+    }
+}
+
+impl Drop for Sweep {
+    fn drop(&mut self) {
+        self.stop();
+        let _ = self.thread.take().map(JoinHandle::join);
+    }
+}

@@ -1,0 +1,67 @@
+//! `where`, judged before anything is built, and only once for each combination of the vars that it reads.
+
+use std::collections::HashMap;
+
+use super::space::Role;
+use super::study::Study;
+use crate::gpu::Gpu;
+use crate::plan::Nothing;
+
+const MOST_REMEMBERED: usize = 1 << 20;
+
+pub struct Screen<'a> {
+    study: &'a Study,
+    gpu: Gpu,
+    memos: Vec<Memo>,
+}
+
+#[derive(Default)]
+struct Memo {
+    /// Every axis that a verdict so far rested on.
+    axes: Vec<usize>,
+    /// By the choices on those axes.
+    verdicts: HashMap<u64, Option<bool>>,
+}
+
+impl<'a> Screen<'a> {
+    pub fn new(study: &'a Study, gpu: Gpu) -> Self {
+        Self { study, gpu, memos: study.conditions.iter().map(|_| Memo::default()).collect() }
+    }
+
+    /// The first condition that surely fails.
+    pub fn broken(&mut self, choices: &[usize]) -> Option<usize> {
+        (0..self.memos.len()).find(|&index| self.verdict(index, choices) == Some(false))
+    }
+
+    /// Those that only a build can settle.
+    pub fn unsettled(&mut self, choices: &[usize]) -> Vec<usize> {
+        (0..self.memos.len()).filter(|&index| self.verdict(index, choices).is_none()).collect()
+    }
+
+    fn verdict(&mut self, index: usize, choices: &[usize]) -> Option<bool> {
+        let (study, memo) = (self.study, &mut self.memos[index]);
+        let key = |axes: &[usize]| {
+            axes.iter().fold(0, |key, &axis| key * study.space.sizes[axis] as u64 + choices[axis] as u64)
+        };
+        if let Some(verdict) = memo.verdicts.get(&key(&memo.axes)) {
+            return *verdict;
+        }
+        let request = study.request(&self.gpu, choices);
+        let (verdict, consulted) =
+            study.configuration(choices, &request).meets(&study.conditions[index], &mut Nothing);
+        for column in
+            study.space.columns.iter().filter(|column| {
+                column.role == Role::Variant || consulted.iter().any(|var| **var == column.name)
+            })
+        {
+            if !memo.axes.contains(&column.axis) {
+                memo.axes.push(column.axis);
+                memo.verdicts.clear();
+            }
+        }
+        if memo.verdicts.len() < MOST_REMEMBERED {
+            memo.verdicts.insert(key(&memo.axes), verdict);
+        }
+        verdict
+    }
+}

@@ -1,0 +1,43 @@
+//! A product of axes, whose points are numbered and never listed.
+
+/// The last axis varies fastest.
+pub type Point = u64;
+
+#[derive(Clone, Debug)]
+pub struct Grid {
+    /// The number of choices on each axis. Their product fits a `Point`.
+    pub sizes: Vec<usize>,
+    pub features: Vec<Feature>,
+}
+
+/// One var, as a model sees it.
+#[derive(Clone, Debug)]
+pub struct Feature {
+    pub axis: usize,
+    /// For each choice on the axis, where the var's value lies among its values, from 0 to 1.
+    pub positions: Vec<f32>,
+}
+
+impl Grid {
+    pub fn points(&self) -> u64 {
+        self.sizes.iter().map(|&size| size as u64).product()
+    }
+
+    pub fn choices(&self, mut point: Point) -> Vec<usize> {
+        let mut choices = vec![0; self.sizes.len()];
+        for (choice, &size) in choices.iter_mut().zip(&self.sizes).rev() {
+            *choice = (point % size as u64) as usize;
+            point /= size as u64;
+        }
+        choices
+    }
+
+    pub fn point(&self, choices: &[usize]) -> Point {
+        choices.iter().zip(&self.sizes).fold(0, |point, (&choice, &size)| point * size as u64 + choice as u64)
+    }
+
+    pub(super) fn place(&self, point: Point) -> Vec<f32> {
+        let choices = self.choices(point);
+        self.features.iter().map(|feature| feature.positions[choices[feature.axis]]).collect()
+    }
+}

@@ -1,0 +1,71 @@
+//! Which point of a grid to try next. It stands alone, so that benches/search.rs can include it.
+
+mod grid;
+mod model;
+mod order;
+mod process;
+
+pub use grid::{Feature, Grid, Point};
+use model::Model;
+use order::Shuffle;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Strategy {
+    Exhaustive,
+    Random,
+    Model,
+}
+
+/// Says cheaply whether a point is worth considering at all.
+pub type Admits<'a> = dyn FnMut(Point) -> bool + 'a;
+
+pub enum Search {
+    Exhaustive(std::ops::Range<Point>),
+    Random(Shuffle),
+    Model(Box<Model>),
+}
+
+impl Strategy {
+    pub const ALL: [Self; 3] = [Self::Exhaustive, Self::Random, Self::Model];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Exhaustive => "exhaustive",
+            Self::Random => "random",
+            Self::Model => "model",
+        }
+    }
+}
+
+impl Search {
+    pub fn new(strategy: Strategy, grid: &Grid, seed: u64) -> Self {
+        match strategy {
+            Strategy::Exhaustive => Self::Exhaustive(0..grid.points()),
+            Strategy::Random => Self::Random(Shuffle::new(grid.points(), seed)),
+            Strategy::Model => Self::Model(Box::new(Model::new(grid.clone(), seed))),
+        }
+    }
+
+    /// Never the same point twice, and `None` only after all that `admits` takes. It may give others too.
+    pub fn propose(&mut self, admits: &mut Admits) -> Option<Point> {
+        match self {
+            Self::Exhaustive(points) => points.next(),
+            Self::Random(points) => points.next(),
+            Self::Model(model) => model.propose(admits),
+        }
+    }
+
+    /// The point is being tried, so the next proposals should look elsewhere.
+    pub fn begin(&mut self, point: Point) {
+        if let Self::Model(model) = self {
+            model.begin(point);
+        }
+    }
+
+    /// The time of a point that was begun; infinite if it failed.
+    pub fn observe(&mut self, point: Point, time: f64) {
+        if let Self::Model(model) = self {
+            model.observe(point, time);
+        }
+    }
+}

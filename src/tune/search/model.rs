@@ -1,0 +1,189 @@
+//! Model-based search: a Gaussian process on the ranks of the times, and the candidate of most expected improvement.
+
+use std::collections::HashSet;
+
+use super::order::{Shuffle, scramble};
+use super::process::{Probe, Process};
+use super::{Admits, Grid, Point};
+
+const RANDOM_STARTS: usize = 20;
+/// Candidates drawn at random. A larger space is reached through the neighbours of its best points.
+const DRAWN: usize = 6000;
+const MOST_CANDIDATES: usize = 4 * DRAWN;
+/// Bounds one proposal's time where few points are admitted.
+const DRAWS_AT_ONCE: usize = 200_000;
+/// The process costs the square of its trials, so past this it keeps the best and a sample of the rest.
+const MOST_TRIALS: usize = 400;
+/// The best few points have their neighbours among the candidates.
+const EXPLORED_LEADERS: usize = 8;
+/// On each side, along one axis.
+const REACH: usize = 16;
+/// Of each leader, with two axes changed.
+const LEAPS: u64 = 100;
+
+pub struct Model {
+    grid: Grid,
+    seed: u64,
+    undrawn: Shuffle,
+    /// Every point that ever was a candidate or a trial.
+    seen: HashSet<Point>,
+    candidates: Vec<Candidate>,
+    /// The candidates are in order of promise, the best last.
+    ranked: bool,
+    trials: Vec<Trial>,
+    process: Process,
+}
+
+struct Candidate {
+    point: Point,
+    probe: Probe,
+    promise: f32,
+}
+
+struct Trial {
+    point: Point,
+    time: Option<f64>,
+    explored: bool,
+}
+
+impl Model {
+    pub fn new(grid: Grid, seed: u64) -> Self {
+        Self {
+            undrawn: Shuffle::new(grid.points(), seed),
+            process: Process::default(),
+            grid,
+            seed,
+            seen: HashSet::new(),
+            candidates: Vec::new(),
+            ranked: false,
+            trials: Vec::new(),
+        }
+    }
+
+    pub fn propose(&mut self, admits: &mut Admits) -> Option<Point> {
+        let informed = self.trials.len() >= RANDOM_STARTS
+            && self.trials.iter().any(|trial| trial.time.is_some_and(f64::is_finite));
+        if informed {
+            self.draw(admits);
+            self.explore(admits);
+            self.rank();
+        }
+        let best = self.candidates.pop().map(|candidate| candidate.point);
+        best.or_else(|| self.undrawn.find(|point| !self.seen.contains(point)))
+    }
+
+    pub fn begin(&mut self, point: Point) {
+        self.seen.insert(point);
+        self.candidates.retain(|candidate| candidate.point != point);
+        self.trials.push(Trial { point, time: None, explored: false });
+        self.process.add(self.grid.place(point));
+        self.ranked = false;
+        if self.trials.len() > MOST_TRIALS {
+            self.thin_trials();
+        }
+    }
+
+    pub fn observe(&mut self, point: Point, time: f64) {
+        self.trials.iter_mut().filter(|trial| trial.point == point).for_each(|trial| trial.time = Some(time));
+        self.ranked = false;
+    }
+
+    fn consider(&mut self, point: Point, admits: &mut Admits) {
+        if !self.seen.contains(&point) && admits(point) {
+            self.seen.insert(point);
+            self.candidates.push(Candidate {
+                point,
+                probe: Probe::new(self.grid.place(point)),
+                promise: 0.0,
+            });
+            self.ranked = false;
+        }
+    }
+
+    fn draw(&mut self, admits: &mut Admits) {
+        if self.ranked && !self.candidates.is_empty() {
+            return;
+        }
+        for _ in 0..DRAWS_AT_ONCE {
+            let Some(point) = (self.candidates.len() < DRAWN).then(|| self.undrawn.next()).flatten() else {
+                break;
+            };
+            self.consider(point, admits);
+        }
+    }
+
+    fn explore(&mut self, admits: &mut Admits) {
+        let mut leaders: Vec<_> = self.trials.iter_mut().filter(|trial| trial.time.is_some()).collect();
+        leaders.sort_by(|a, b| a.time.unwrap_or_default().total_cmp(&b.time.unwrap_or_default()));
+        let fresh = leaders
+            .into_iter()
+            .take(EXPLORED_LEADERS)
+            .filter_map(|trial| (!std::mem::replace(&mut trial.explored, true)).then_some(trial.point));
+        for leader in fresh.collect::<Vec<_>>() {
+            if self.candidates.len() < MOST_CANDIDATES {
+                self.neighbours(leader).into_iter().for_each(|point| self.consider(point, admits));
+            }
+        }
+    }
+
+    fn neighbours(&self, point: Point) -> Vec<Point> {
+        let (home, sizes) = (self.grid.choices(point), &self.grid.sizes);
+        let moved = |moves: &[(usize, usize)]| {
+            let mut choices = home.clone();
+            moves.iter().for_each(|&(axis, choice)| choices[axis] = choice);
+            self.grid.point(&choices)
+        };
+        let steps: Vec<(usize, usize)> = (0..sizes.len())
+            .flat_map(|axis| {
+                let near = home[axis].saturating_sub(REACH)..sizes[axis].min(home[axis] + REACH + 1);
+                near.map(move |choice| (axis, choice))
+            })
+            .collect();
+        let any_step =
+            |leap: u64, half: u8| steps[scramble((self.seed, point, leap, half)) as usize % steps.len()];
+        let leaps = (0..LEAPS).map(|leap| moved(&[any_step(leap, 0), any_step(leap, 1)]));
+        steps.iter().map(|step| moved(&[*step])).chain(leaps).collect()
+    }
+
+    fn rank(&mut self) {
+        if std::mem::replace(&mut self.ranked, true) {
+            return;
+        }
+        let scores = self.scores();
+        let surprises = self.process.surprises(&scores);
+        let best = scores.iter().flatten().copied().fold(f32::INFINITY, f32::min);
+        for candidate in &mut self.candidates {
+            let (mean, deviation) = self.process.predict(&mut candidate.probe, &surprises);
+            candidate.promise = expected_improvement(best - mean, deviation);
+        }
+        self.candidates.sort_by(|a, b| a.promise.total_cmp(&b.promise));
+    }
+
+    /// Ranks in place of times, so that neither failures nor a long tail of slow points bend the model.
+    fn scores(&self) -> Vec<Option<f32>> {
+        let mut times: Vec<f64> = self.trials.iter().filter_map(|trial| trial.time).collect();
+        times.sort_by(f64::total_cmp);
+        let score = |time: f64| {
+            let twice_rank = times.partition_point(|&t| t < time) + times.partition_point(|&t| t <= time);
+            let share = twice_rank as f32 / (2 * times.len()) as f32;
+            (share - 0.5) * 12f32.sqrt()
+        };
+        self.trials.iter().map(|trial| trial.time.map(score)).collect()
+    }
+
+    fn thin_trials(&mut self) {
+        // Those still under way come first, and are kept.
+        self.trials.sort_by(|a, b| a.time.unwrap_or(-1.0).total_cmp(&b.time.unwrap_or(-1.0)));
+        self.trials[MOST_TRIALS / 2..].sort_by_key(|trial| scramble((self.seed, trial.point)));
+        self.trials.truncate(MOST_TRIALS * 3 / 4);
+        self.process = Process::default();
+        self.trials.iter().for_each(|trial| self.process.add(self.grid.place(trial.point)));
+        self.candidates.iter_mut().for_each(|candidate| candidate.probe.reset());
+    }
+}
+
+/// Of a normal value that is `lead` better on average. The logistic curve stands in for its distribution.
+fn expected_improvement(lead: f32, deviation: f32) -> f32 {
+    let z = lead / deviation;
+    deviation * (1.702 * z).exp().ln_1p()
+}

@@ -1,0 +1,251 @@
+//! The configurations of a sweep: axes of values, cut into one group for each problem size.
+
+use std::collections::{HashMap, HashSet};
+
+use super::search::{Feature, Grid, Point};
+use super::value::Value;
+use crate::diagnostic::Diagnostic;
+use crate::workspace::model::{Sweep, SweepAxis, Var};
+use crate::workspace::{Text, Workspace};
+
+const MOST_GROUPS: usize = 10_000;
+
+/// A configuration is a choice on each axis.
+#[derive(Debug)]
+pub struct Space {
+    pub columns: Vec<Column>,
+    pub groups: Vec<Group>,
+    /// The number of choices on each axis.
+    pub sizes: Vec<usize>,
+    /// The variant being tuned, where the workspace has variants and no column chooses among them.
+    only_variant: Option<String>,
+}
+
+/// A swept var, or the choice among variants.
+#[derive(Debug)]
+pub struct Column {
+    pub name: String,
+    pub role: Role,
+    pub axis: usize,
+    /// One for each choice on the axis.
+    pub values: Vec<Value>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    Tuned,
+    /// Named by `per`.
+    Size,
+    Variant,
+}
+
+/// The configurations that compete for one winner.
+#[derive(Debug)]
+pub struct Group {
+    /// For each axis, the choices that belong here; `None` is all.
+    members: Vec<Option<Vec<usize>>>,
+}
+
+impl Column {
+    pub fn of(&self, choices: &[usize]) -> &Value {
+        &self.values[choices[self.axis]]
+    }
+
+    /// Its different values, in order.
+    pub fn levels(&self) -> Vec<&Value> {
+        let mut levels: Vec<_> = self.values.iter().collect();
+        levels.sort_by(|a, b| a.order(b));
+        levels.dedup_by(|a, b| a.shown == b.shown);
+        levels
+    }
+
+    /// Which of `levels` a value is.
+    pub fn level(levels: &[&Value], value: &Value) -> usize {
+        levels.partition_point(|level| level.order(value).is_lt())
+    }
+}
+
+impl Space {
+    /// A swept var among `overrides` is held at that value.
+    pub fn new(
+        workspace: &Workspace,
+        sweep: &Sweep,
+        overrides: &[(String, String)],
+    ) -> Result<Self, Diagnostic> {
+        let mut space =
+            Self { columns: Vec::new(), groups: Vec::new(), sizes: Vec::new(), only_variant: None };
+        let variants = workspace.variants.iter().map(|(name, _)| name.as_str());
+        let rivals: Vec<_> = variants.filter(|name| !workspace.is_reference(name)).collect();
+        match &rivals[..] {
+            [] => space.only_variant = workspace.variants.last().map(|(name, _)| name.as_str().into()),
+            [only] => space.only_variant = Some((*only).into()),
+            _ => space.add_axis(
+                vec![("variant", Role::Variant)],
+                rivals.iter().map(|name| vec![Value::new(name, true)]).collect(),
+            ),
+        }
+        for axis in &sweep.over {
+            let role = |name: &str| {
+                if sweep.per.iter().any(|size| size.as_str() == name) { Role::Size } else { Role::Tuned }
+            };
+            let vars = axis.vars.iter().map(|name| (name.as_str(), role(name.as_str()))).collect();
+            space.add_axis(vars, choices(workspace, axis, overrides)?);
+        }
+        if space.sizes.iter().try_fold(1u64, |product, &size| product.checked_mul(size as u64)).is_none() {
+            return Err(Diagnostic::error("the sweep has more than 2^64 configurations")
+                .help("sweep fewer vars at once"));
+        }
+        space.groups = space.cut()?;
+        Ok(space)
+    }
+
+    fn add_axis(&mut self, vars: Vec<(&str, Role)>, choices: Vec<Vec<Value>>) {
+        for (index, (name, role)) in vars.into_iter().enumerate() {
+            let values = choices.iter().map(|choice| choice[index].clone()).collect();
+            self.columns.push(Column { name: name.into(), role, axis: self.sizes.len(), values });
+        }
+        self.sizes.push(choices.len());
+    }
+
+    fn cut(&self) -> Result<Vec<Group>, Diagnostic> {
+        let mut groups = vec![Vec::new()];
+        for (axis, &size) in self.sizes.iter().enumerate() {
+            let sizes: Vec<_> = self.sizes().filter(|column| column.axis == axis).collect();
+            let mut parts: HashMap<Vec<&str>, Vec<usize>> = HashMap::new();
+            for choice in 0..size {
+                parts
+                    .entry(sizes.iter().map(|column| &*column.values[choice].shown).collect())
+                    .or_default()
+                    .push(choice);
+            }
+            if groups.len() * parts.len() > MOST_GROUPS {
+                return Err(Diagnostic::error(format!(
+                    "`per` asks for more winners than the limit of {MOST_GROUPS}"
+                )));
+            }
+            let mut parts: Vec<_> =
+                parts.into_values().map(|part| (!sizes.is_empty()).then_some(part)).collect();
+            parts.sort();
+            let extend = |members: &Vec<_>| {
+                parts.iter().map(|part| [members, std::slice::from_ref(part)].concat()).collect::<Vec<_>>()
+            };
+            groups = groups.iter().flat_map(extend).collect();
+        }
+        Ok(groups.into_iter().map(|members| Group { members }).collect())
+    }
+
+    pub fn points(&self) -> u64 {
+        self.sizes.iter().map(|&size| size as u64).product()
+    }
+
+    /// The columns that `per` names.
+    pub fn sizes(&self) -> impl Iterator<Item = &Column> + Clone {
+        self.columns.iter().filter(|column| column.role == Role::Size)
+    }
+
+    pub fn vars(&self) -> impl Iterator<Item = &Column> + Clone {
+        self.columns.iter().filter(|column| column.role != Role::Variant)
+    }
+
+    pub fn variant(&self, choices: &[usize]) -> Option<&str> {
+        let column = self.columns.iter().find(|column| column.role == Role::Variant);
+        column.map(|column| &*column.of(choices).written).or(self.only_variant.as_deref())
+    }
+
+    /// `tile=64 unroll=4`.
+    pub fn label_of(&self, choices: &[usize]) -> String {
+        Self::label(self.columns.iter(), choices)
+    }
+
+    fn label<'a>(columns: impl Iterator<Item = &'a Column>, choices: &[usize]) -> String {
+        columns
+            .map(|column| format!("{}={}", column.name, column.of(choices).shown))
+            .collect::<Vec<_>>()
+            .join(" ")
+    }
+
+    /// `n=1024`; empty without `per`.
+    pub fn group_label(&self, group: usize) -> String {
+        Self::label(self.sizes(), &self.choices(group, 0))
+    }
+
+    fn group_sizes(&self, group: usize) -> Vec<usize> {
+        self.groups[group]
+            .members
+            .iter()
+            .zip(&self.sizes)
+            .map(|(part, &all)| part.as_ref().map_or(all, Vec::len))
+            .collect()
+    }
+
+    /// A group as a search sees it.
+    pub fn grid(&self, group: usize) -> Grid {
+        let feature = |column: &Column| {
+            let levels = column.levels();
+            let position = |value| Column::level(&levels, value) as f32 / (levels.len() - 1).max(1) as f32;
+            let positions = match &self.groups[group].members[column.axis] {
+                Some(part) => part.iter().map(|&choice| position(&column.values[choice])).collect(),
+                None => column.values.iter().map(position).collect(),
+            };
+            Feature { axis: column.axis, positions }
+        };
+        Grid { sizes: self.group_sizes(group), features: self.columns.iter().map(feature).collect() }
+    }
+
+    pub fn choices(&self, group: usize, point: Point) -> Vec<usize> {
+        let local = Grid { sizes: self.group_sizes(group), features: Vec::new() }.choices(point);
+        let members = self.groups[group].members.iter();
+        members.zip(local).map(|(part, index)| part.as_ref().map_or(index, |part| part[index])).collect()
+    }
+
+    /// The point of a group that has these values, one for each column, as shown.
+    pub fn find(&self, group: usize, values: &[String]) -> Option<Point> {
+        let local = |(axis, part): (usize, &Option<Vec<usize>>)| {
+            let columns = self.columns.iter().zip(values).filter(|(column, _)| column.axis == axis);
+            let matches = |&choice: &usize| {
+                columns.clone().all(|(column, value)| column.values[choice].shown == *value)
+            };
+            part.as_ref()
+                .map_or_else(|| (0..self.sizes[axis]).find(matches), |part| part.iter().position(matches))
+        };
+        let local: Vec<_> =
+            self.groups[group].members.iter().enumerate().map(local).collect::<Option<_>>()?;
+        let grid = Grid { sizes: self.group_sizes(group), features: Vec::new() };
+        (values.len() == self.columns.len()).then(|| grid.point(&local))
+    }
+}
+
+/// Without repeats.
+fn choices(
+    workspace: &Workspace,
+    axis: &SweepAxis,
+    overrides: &[(String, String)],
+) -> Result<Vec<Vec<Value>>, Diagnostic> {
+    let layers = [&workspace.top].into_iter().chain(workspace.variants.iter().map(|(_, layer)| layer));
+    let declared = layers.flat_map(|layer| &layer.vars);
+    let value = |index: usize, written: &str| {
+        let mut own = declared.clone().filter(|(name, _)| name.value == axis.vars[index].value);
+        Value::new(written, own.any(|(_, var)| matches!(var, Some(Var::Text(_)))))
+    };
+    let row = |choice: &Vec<Text>| {
+        choice.iter().enumerate().map(|(index, text)| value(index, text.as_str())).collect()
+    };
+    let mut choices: Vec<Vec<Value>> = axis.choices.iter().map(row).collect();
+    for (index, var) in axis.vars.iter().enumerate() {
+        let Some((name, written)) = overrides.iter().rfind(|(name, _)| name == var.as_str()) else {
+            continue;
+        };
+        let held = value(index, written);
+        if axis.vars.len() == 1 {
+            return Ok(vec![vec![held]]);
+        }
+        choices.retain(|choice| choice[index].shown == held.shown);
+        if choices.is_empty() {
+            let message = format!("--set {name}={written}: none of the linked values has that `{name}`");
+            return Err(Diagnostic::error(message).at(workspace.source.place(var.span)));
+        }
+    }
+    let mut seen = HashSet::new();
+    choices.retain(|choice| seen.insert(choice.iter().map(|value| value.shown.clone()).collect::<Vec<_>>()));
+    Ok(choices)
+}

@@ -1,0 +1,156 @@
+//! What a sweep is asked to do, read once and shared by all its threads.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::Strategy;
+use super::journal::Journal;
+use super::space::{Role, Space};
+use crate::device::Choice;
+use crate::diagnostic::{Diagnostic, Failure, Place};
+use crate::gpu::Gpu;
+use crate::lab::Preparer;
+use crate::outcome::DeviceKind;
+use crate::plan::{self, Configuration, Request};
+use crate::worker::Route;
+use crate::workspace::model::Budget;
+use crate::workspace::{self, Problems, Source, Text, Workspace};
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub path: PathBuf,
+    /// Each with a device, as `--device` takes it.
+    pub destinations: Vec<(Route, String)>,
+    /// What the CPU device models.
+    pub gpu: String,
+    pub overrides: Vec<(String, String)>,
+    /// These two replace the workspace's.
+    pub strategy: Option<Strategy>,
+    pub budget: Option<Budget>,
+    pub seed: u64,
+    /// Builds at once for each device; by default, its share of its machine's cores.
+    pub jobs: Option<usize>,
+    /// Reuses nothing from earlier sweeps.
+    pub fresh: bool,
+}
+
+pub struct Study {
+    pub options: Options,
+    pub workspace: Workspace,
+    pub space: Arc<Space>,
+    pub conditions: Vec<Text>,
+    pub strategy: Strategy,
+    pub budget: Option<Budget>,
+    pub destinations: Vec<(Route, Choice)>,
+    pub preparer: Preparer,
+    pub journal: Journal,
+    pub stopping: Arc<AtomicBool>,
+}
+
+impl Study {
+    pub fn read(options: Options) -> Result<Self, Failure> {
+        let (gpu, file) = (Gpu::named(&options.gpu)?, options.path.display().to_string());
+        let (source, mut problems) =
+            (Source::new(&file, &workspace::read_file(&options.path)?), Problems::default());
+        let Some(workspace) = workspace::read(&source, &mut problems).filter(|_| problems.errors() == 0)
+        else {
+            return Err(problems.finish(&source).into());
+        };
+        let Some(sweep) = workspace.sweep.clone().filter(|sweep| !sweep.over.is_empty()) else {
+            let error = Diagnostic::error("the workspace has no `sweep`").at(Place::file(file));
+            return Err(error
+                .help("list values for some of its vars, as `sweep: {over: {tile: [64, 128, 256]}}`")
+                .into());
+        };
+        let misnamed = plan::check_sweep(
+            &workspace,
+            &Request { gpu: gpu.clone(), overrides: options.overrides.clone() },
+        );
+        if !misnamed.is_empty() {
+            return Err(misnamed.into());
+        }
+        let space = Space::new(&workspace, &sweep, &options.overrides)
+            .map_err(|error| error.or_at(&Place::file(file)))?;
+        let budget = options.budget.or(sweep.budget);
+        let usual = match budget {
+            Some(Budget::Configurations(count)) if count >= space.points() => Strategy::Exhaustive,
+            Some(_) => Strategy::Model,
+            None => Strategy::Exhaustive,
+        };
+        let written = Strategy::ALL.into_iter().find(|strategy| Some(strategy.name()) == sweep.strategy);
+        let mut preparer = Preparer::default();
+        preparer.builder.keeps_outputs = !options.fresh;
+        Ok(Self {
+            space: Arc::new(space),
+            conditions: sweep.conditions,
+            strategy: options.strategy.or(written).unwrap_or(usual),
+            budget,
+            destinations: destinations(&options, &gpu)?,
+            preparer,
+            journal: Journal::open(&options.path, options.fresh),
+            stopping: Arc::default(),
+            workspace,
+            options,
+        })
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stopping.load(Ordering::Relaxed)
+    }
+
+    pub fn request(&self, gpu: &Gpu, choices: &[usize]) -> Request {
+        self.request_for(gpu, choices, |_| true)
+    }
+
+    /// The workspace's own values, at the problem size of these choices.
+    pub fn own_request(&self, gpu: &Gpu, choices: &[usize]) -> Request {
+        self.request_for(gpu, choices, |role| role == Role::Size)
+    }
+
+    fn request_for(&self, gpu: &Gpu, choices: &[usize], sets: impl Fn(Role) -> bool) -> Request {
+        let swept = self.space.vars().filter(|column| sets(column.role));
+        let swept = swept.map(|column| (column.name.clone(), column.of(choices).written.clone()));
+        Request { gpu: gpu.clone(), overrides: self.options.overrides.iter().cloned().chain(swept).collect() }
+    }
+
+    pub fn configuration<'a>(&'a self, choices: &[usize], request: &'a Request) -> Configuration<'a> {
+        Configuration { workspace: &self.workspace, variant: self.space.variant(choices), request }
+    }
+
+    /// Why a configuration that fails this condition is dropped.
+    pub fn ruled_out(&self, condition: &Text) -> Diagnostic {
+        Diagnostic::note(format!("`where` needs {}", condition.value))
+            .at(self.workspace.source.place(condition.span))
+    }
+
+    /// The planner takes a configuration's values for `--set` flags, which the user never gave.
+    pub fn reworded(&self, mut diagnostics: Vec<Diagnostic>, choices: &[usize]) -> Vec<Diagnostic> {
+        for diagnostic in &mut diagnostics {
+            for column in self.space.vars() {
+                let flag = format!("--set {}={}: ", column.name, column.of(choices).written);
+                diagnostic.message = diagnostic.message.replace(&flag, &flag["--set ".len()..]);
+            }
+        }
+        diagnostics
+    }
+}
+
+fn destinations(options: &Options, gpu: &Gpu) -> Result<Vec<(Route, Choice)>, Diagnostic> {
+    let mut destinations: Vec<(Route, Choice)> = Vec::new();
+    for (route, device) in &options.destinations {
+        let choice = Choice::parse(device, gpu.clone())?;
+        // The same `--via` twice may well be two allocations.
+        let is_own_gpu = route.via().is_none() && choice.kind != Some(DeviceKind::Cpu);
+        let kind = |choice: &Choice| (choice.kind.unwrap_or(DeviceKind::Cuda), choice.ordinal);
+        if is_own_gpu
+            && destinations.iter().any(|(other, taken)| other == route && kind(taken) == kind(&choice))
+        {
+            return Err(Diagnostic::error(format!(
+                "`--device {device}` names a GPU twice, which would spoil its timings"
+            )));
+        }
+        destinations.push((route.clone(), choice));
+    }
+    Ok(destinations)
+}

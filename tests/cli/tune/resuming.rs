@@ -1,0 +1,69 @@
+//! What a sweep takes from earlier ones, and what it must not.
+
+use std::os::unix::process::ExitStatusExt;
+
+use serde_json::Value;
+
+use super::{folder, gate, kept, rows, signal, start, tune, wait_until};
+
+fn reused(document: &Value) -> usize {
+    rows(document).iter().filter(|row| row["reused"] == true).count()
+}
+
+#[test]
+fn an_interrupted_sweep_reports_what_it_has_and_resumes() {
+    let folder = folder("sweep: {over: {spare: [0, 1, 2, 3, 4, 5, 6]}}");
+    let mut sweep = start(gate(&folder), &["--jobs", "1"]);
+    wait_until("five findings were kept", || kept(&folder) == 5);
+    signal(sweep.id(), "-INT");
+    assert_eq!(sweep.wait().unwrap().signal(), Some(2));
+    assert_eq!(serde_json::from_str::<Value>(&folder.read("stdout")).unwrap()["complete"], false);
+
+    let found = tune(folder.write("go", "").write("built", ""), &["--jobs", "1"], 0);
+    assert_eq!((rows(&found).len(), reused(&found), folder.read("built")), (7, 5, "5\n6\n".into()));
+}
+
+#[test]
+fn results_are_reused_only_while_all_that_they_rest_on_is_the_same() {
+    let folder = folder("sweep: {over: {tile: [32, 64]}}");
+    folder.write("x.bin", [1]).replace(
+        "w.yaml",
+        "buffers: {",
+        "buffers: {x: {type: u8, init: {file: x.bin}}, ",
+    );
+    assert_eq!(reused(&tune(&folder, &[], 0)), 0);
+    let edits = [
+        ("w.yaml", "kernel:", "# a comment\nkernel:", 2),
+        ("w.yaml", "tile: 32", "tile: 64", 2),
+        ("w.yaml", "[32, 64]", "[32, 64, 128]", 2),
+        ("count.ptx", "ret;", "exit;", 0),
+        ("x.bin", "\u{1}", "\u{2}", 0),
+        ("w.yaml", "expr: i", "expr: i + 0, atol: 0.5", 0),
+        ("w.yaml", "n: 256", "n: 512", 0),
+    ];
+    for (file, old, new, wanted) in edits {
+        assert_eq!(reused(&tune(folder.replace(file, old, new), &[], 0)), wanted, "{new}");
+    }
+    let flags: [(&[&str], usize); 3] = [(&[], 3), (&["--gpu", "a100"], 0), (&["--fresh"], 0)];
+    for (flags, wanted) in flags {
+        assert_eq!(reused(&tune(&folder, flags, 0)), wanted, "{flags:?}");
+    }
+}
+
+#[test]
+fn a_model_search_goes_on_from_what_it_tried() {
+    let folder = folder("sweep: {over: {tile: [1, 2, 4, 8, 16, 32, 64, 128], spare: [0]}}");
+    tune(&folder, &["--budget", "3", "--seed", "1"], 0);
+    let found = tune(&folder, &["--budget", "5", "--seed", "2"], 0);
+    assert_eq!((rows(&found).len(), reused(&found)), (5, 3));
+}
+
+#[test]
+fn half_a_line_left_by_a_crash_costs_only_that_finding() {
+    let folder = folder("sweep: {over: {tile: [32, 64]}}");
+    tune(&folder, &[], 0);
+    let path = std::fs::read_dir(folder.path(".cache/klab/sweeps")).unwrap().next().unwrap().unwrap().path();
+    let text = std::fs::read(&path).unwrap();
+    std::fs::write(&path, &text[..text.len() - 20]).unwrap();
+    assert_eq!([(); 2].map(|()| reused(&tune(&folder, &[], 0))), [1, 2]);
+}

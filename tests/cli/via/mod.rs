@@ -1,0 +1,94 @@
+//! `--via`, through shell scripts that stand in for the ways a login goes.
+
+mod ssh;
+
+use std::fs::File;
+
+use crate::common::{Folder, Output, binary};
+use crate::tune::{folder, gate, kept, outcomes, signal, start, tune, wait_until};
+
+fn run(folder: &Folder, login: &str) -> Output {
+    let klab = binary().display().to_string();
+    folder.write("login.sh", login).klab(&["run", "w.yaml", "--via", "sh login.sh", "--remote-klab", &klab])
+}
+
+#[test]
+fn a_banner_is_named_and_skipped() {
+    let login = "printf 'Welcome \\033[2J\\377\\nno newline'; exec \"$@\"";
+    run(&folder(""), login)
+        .exits(0)
+        .says("✓ correct")
+        .says("skipped what `sh login.sh` printed")
+        .says("Welcome \\u{1b}[2J");
+}
+
+#[test]
+fn each_way_not_to_reach_klab_has_its_message() {
+    for (login, words) in [
+        ("printf '\\nklab-supervisor 0.0.1 8\\n'; cat", "behind `sh login.sh` is klab 0.0.1"),
+        ("echo 'Permission denied (publickey).' >&2; exit 255", "Permission denied (publickey)"),
+        ("echo 'This account is closed'", "This account is closed"),
+        ("yes", "did not start klab"),
+        (
+            "\"$@\" </dev/null | head -n 2; echo 'Broadcast message'; cat >/dev/null",
+            "came in place of a message",
+        ),
+    ] {
+        run(&folder(""), login).exits(4).says(words);
+    }
+    let absent = folder("").klab(&["run", "w.yaml", "--via", "env", "--remote-klab", "/absent/klab"]);
+    absent.exits(4).says("`/absent/klab` was not found through `env`").says("--remote-klab");
+}
+
+#[test]
+fn a_large_input_travels_once_even_between_runs() {
+    const SIZE: usize = 1 << 20;
+    let folder = folder("");
+    folder.write("x.bin", vec![7; SIZE]).replace(
+        "w.yaml",
+        "buffers: {",
+        "buffers: {x: {type: u8, init: {file: x.bin}}, ",
+    );
+    let sent = || {
+        run(&folder, "tee sent | \"$@\"").exits(0);
+        std::fs::read(folder.path("sent")).unwrap().len() / SIZE
+    };
+    assert_eq!([sent(), sent()], [1, 0]);
+    folder.write("x.bin", vec![8; SIZE]);
+    assert_eq!(sent(), 1);
+}
+
+#[test]
+fn a_link_that_drops_during_a_run_comes_back() {
+    let (folder, klab) = (folder(""), binary().display().to_string());
+    gate(&folder).replace("w.yaml", "spare: 0", "spare: 5").write("login.sh", "echo $$ > pid; exec \"$@\"");
+    let mut command = folder.command(&["run", "w.yaml", "--via", "sh login.sh", "--remote-klab", &klab]);
+    let output = |name| File::create(folder.path(name)).unwrap();
+    let mut run = command.stdout(output("stdout")).stderr(output("stderr")).spawn().unwrap();
+    wait_until("the build began", || folder.path("built").exists());
+    signal(folder.read("pid").trim().parse().unwrap(), "-KILL");
+    folder.write("go", "");
+    assert!(run.wait().unwrap().success(), "{}", folder.read("stderr"));
+    assert!(folder.read("stderr").contains("the link through `sh login.sh` dropped"));
+}
+
+#[test]
+fn a_sweep_goes_on_without_a_machine_that_cannot_be_reached() {
+    let found = tune(&folder("sweep: {over: {tile: [32, 64]}}"), &["--via", "false", "--via", "local"], 0);
+    assert_eq!(outcomes(&found, "tile"), ["32 passed", "64 passed"]);
+    assert!(found["diagnostics"].to_string().contains("`false` did not start klab"));
+    assert_eq!(tune(&folder("sweep: {over: {tile: [32]}}"), &["--via", "false"], 4)["complete"], false);
+}
+
+#[test]
+fn a_sweep_brings_its_only_link_back() {
+    let (folder, klab) = (folder("sweep: {over: {spare: [4, 5, 6]}}"), binary().display().to_string());
+    gate(&folder).write("login.sh", "echo $$ > pid; exec \"$@\"");
+    let mut sweep = start(&folder, &["--via", "sh login.sh", "--remote-klab", &klab]);
+    wait_until("a finding was kept", || kept(&folder) == 1);
+    signal(folder.read("pid").trim().parse().unwrap(), "-KILL");
+    folder.write("go", "");
+    assert!(sweep.wait().unwrap().success(), "{}", folder.read("stderr"));
+    let found = serde_json::from_str(&folder.read("stdout")).unwrap();
+    assert_eq!(outcomes(&found, "spare"), ["4 passed", "5 passed", "6 passed"]);
+}
