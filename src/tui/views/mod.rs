@@ -53,7 +53,8 @@ pub enum Flow {
 /// A box of at most this size, in the upper middle of the body.
 pub fn popup(app: &App, width: u16, height: u16) -> Rect {
     let body = app.layout.body;
-    let (width, height) = (width.min(body.width), height.min(body.height));
+    // A sliver of the panes on each side would only be clutter.
+    let (width, height) = (if width + 6 > body.width { body.width } else { width }, height.min(body.height));
     Rect::new(body.x + (body.width - width) / 2, body.y + (body.height - height) / 3, width, height)
 }
 

@@ -266,6 +266,41 @@ fn the_sanitizer_and_the_profile_have_their_keys() {
 }
 
 #[test]
+fn a_missing_device_is_said_and_another_can_be_chosen() {
+    let folder = folder();
+    let mut ui = opened(&folder);
+    ui.press("Dother\r99\r").next_run("✗ unavailable").shows("stale");
+    ui.press("Dcpu\r").next_run("✓ correct").hides("stale");
+}
+
+#[test]
+fn line_info_finds_its_source_beside_the_ptx() {
+    let folder = Folder::with_examples();
+    let mut ui = Session::klab(&folder, &["workspaces/saxpy.yaml", "--set", "n=256"]);
+    ui.next_run("✓ correct");
+    folder.replace("kernels/saxpy.ptx", "[%rd7], %f4", "[%rd5], %f4");
+    ui.next_run("✗ faulted").shows("saxpy.cu:4 if").shows("saxpy.cu PTX SASS");
+}
+
+fn drive_in_tmux(device: &str) {
+    let mut script = std::process::Command::new(common::root().join("scripts/drive_ui.py"));
+    let output = script.arg(common::binary()).args(["--device", device]).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+}
+
+#[test]
+#[ignore = "needs tmux and Python"]
+fn the_tmux_script_passes_on_the_cpu() {
+    drive_in_tmux("cpu");
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU, tmux and Python"]
+fn the_tmux_script_passes_on_a_gpu() {
+    drive_in_tmux("cuda");
+}
+
+#[test]
 fn no_color_leaves_no_colour_and_keeps_the_badge() {
     let folder = folder();
     let mut ui = Session::start(&folder, common::binary(), &["w.yaml"], &[("NO_COLOR", "1")]);

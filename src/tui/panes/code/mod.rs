@@ -1,27 +1,27 @@
 //! The Code pane's state: the kernel's sources, PTX and SASS, each whole or as its difference from the last build.
 
+mod actions;
+mod content;
 mod draw;
 mod heat;
 mod listing;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
-use listing::{Content, Kind, Listing};
+pub use actions::{file_and_line, search};
+use listing::{Kind, Listing};
 use ratatui::layout::{Position, Rect};
 
-use super::{Pane, Parts};
+use super::Parts;
 use crate::blob::Blob;
 use crate::diagnostic::Place;
-use crate::kernel::{self, Artifact};
-use crate::tui::app::{App, Effect};
-use crate::tui::commands::Command;
-use crate::tui::file::sentence;
+use crate::kernel::{Artifact, SourceFile};
+use crate::tui::app::App;
 use crate::tui::keys::Motion;
 use crate::tui::results::{self, Results};
-use crate::tui::views::prompt::Prompt;
-use crate::tui::widgets::{self, TextBox};
+use crate::tui::widgets;
 
 const SIDEWAYS: usize = 8;
 /// A file that only an error names is not read past this size.
@@ -30,7 +30,7 @@ const LARGEST_FILE: u64 = 16 << 20;
 pub static PARTS: Parts = Parts {
     name: "Code",
     shows_results: false,
-    commands: COMMANDS,
+    commands: actions::COMMANDS,
     caption: draw::caption,
     modes: |app| (app.panes.code.listings.iter().map(|it| it.tab().into()).collect(), app.panes.code.shown),
     set_mode: |app, mode| app.panes.code.shown = mode,
@@ -40,14 +40,6 @@ pub static PARTS: Parts = Parts {
     click,
 };
 
-const COMMANDS: &[Command] = &[
-    Command::new("/", "Search this text", search).hint("search"),
-    Command::new("n", "Next match", |app| find(app, true, 1)),
-    Command::new("N", "Previous match", |app| find(app, false, 1)),
-    Command::new("d", "Show the diff from the last build, or all", toggle_diff).hint("diff"),
-    Command::new("y", "Copy this line", copy),
-];
-
 #[derive(Default)]
 pub struct Code {
     listings: Vec<Listing>,
@@ -56,6 +48,8 @@ pub struct Code {
     pub needle: String,
     /// The variant and step that `listings` are of.
     listed: (usize, usize),
+    /// The entry that the SASS is of.
+    entry: String,
     /// For each variant and step: its artifact, and the last one that differed.
     builds: HashMap<(usize, usize), Build>,
     /// Files that errors or the profile point into, as they were then.
@@ -170,7 +164,7 @@ impl Code {
     }
 }
 
-fn texts(artifact: &Artifact) -> impl Iterator<Item = &kernel::SourceFile> {
+fn texts(artifact: &Artifact) -> impl Iterator<Item = &SourceFile> {
     artifact.sources.iter().chain(&artifact.ptx)
 }
 
@@ -183,64 +177,13 @@ fn read(path: &Path) -> Option<Blob> {
     std::fs::read(path).ok().map(Blob::new)
 }
 
-/// Starts making the shown listing's rows. Only a plain text is quick enough to do at once.
-fn fill(app: &mut App) {
-    let code = &mut app.panes.code;
-    let Some(listing) = code.listings.get_mut(code.shown).filter(|it| matches!(it.content, Content::Wanted))
-    else {
-        return;
-    };
-    let (name, sass, build) =
-        (listing.name.clone(), listing.kind == Kind::Sass, code.builds.get(&code.listed).cloned());
-    let entry = app
-        .results
-        .planned()
-        .and_then(|chosen| Some((chosen.step()?.entry.clone(), chosen.report.device.clone()?.gpu)));
-    let text_of = move |artifact: Option<&Artifact>| match (artifact, &entry) {
-        (Some(artifact), Some((entry, gpu))) if sass => kernel::disassemble(artifact, entry, gpu)
-            .map(Blob::new)
-            .map_err(|failure| failure.diagnostics.iter().map(sentence).collect::<Vec<_>>().join("\n")),
-        _ => artifact
-            .and_then(|it| texts(it).find(|text| text.name == name))
-            .map(|it| it.text.clone())
-            .ok_or("No earlier build differs.".into()),
-    };
-    let on_disk = code.from_disk.get(&listing.name).cloned();
-    let (diff, slow) = (code.diff, code.diff || sass);
-    let make = move || {
-        let (now, before) =
-            (build.as_ref().map(|it| &*it.now), build.as_ref().and_then(|it| it.before.as_deref()));
-        let new = on_disk.map_or_else(|| text_of(now), Ok)?;
-        if !diff {
-            return Ok(listing::whole(&new));
-        }
-        // A text that failed to build is compared with the last that did.
-        let old = text_of(
-            now.filter(|now| !sass && text_of(Some(now)).is_ok_and(|it| it.id() != new.id())).or(before),
-        )?;
-        (old.id() != new.id())
-            .then(|| listing::difference(&old, &new))
-            .ok_or("The same as in the last build.".to_owned())
-    };
-    if !slow {
-        listing.content = make().unwrap_or_else(Content::Note);
-        return;
-    }
-    listing.content = Content::Note("Working…".into());
-    let (generation, position) = (code.generation, code.shown);
-    app.in_background(make, move |app, content| {
-        let code = &mut app.panes.code;
-        if let Some(listing) = code.listings.get_mut(position).filter(|_| code.generation == generation) {
-            listing.content = content.unwrap_or_else(Content::Note);
-        }
-    });
-}
-
 fn fit(app: &mut App, area: Rect) {
     let chosen = app.results.planned();
     let entry = chosen.and_then(|chosen| Some(&chosen.step()?.entry));
     let code = &mut app.panes.code;
-    if chosen.is_some_and(|chosen| (chosen.variant_index, chosen.step_index) != code.listed) {
+    let other_entry = entry.filter(|entry| entry.name != code.entry);
+    if other_entry.is_some() || chosen.is_some_and(|it| (it.variant_index, it.step_index) != code.listed) {
+        other_entry.into_iter().for_each(|entry| code.entry.clone_from(&entry.name));
         code.list(&app.results);
     }
     // A listing goes to the kernel's entry at first, and whenever another entry is chosen.
@@ -253,7 +196,7 @@ fn fit(app: &mut App, area: Rect) {
             listing.entry.clone_from(&entry.name);
             Some(place.line)
         });
-    fill(app);
+    content::fill(app);
 
     let code = &mut app.panes.code;
     let area = draw::areas(&app.results, area).0;
@@ -294,54 +237,4 @@ fn click(app: &mut App, position: Position, _: bool) {
     if let Some(listing) = code.listings.get_mut(code.shown) {
         listing.cursor = listing.top + usize::from(position.y.saturating_sub(code.area.y));
     }
-}
-
-pub fn search(app: &mut App) {
-    app.set_focus(Pane::Code);
-    let input = TextBox::selected(&app.panes.code.needle);
-    app.open(Prompt::new(
-        "Search the code",
-        "Then n goes on and N back. :12 goes to line 12.",
-        input,
-        |app, needle| {
-            match needle.strip_prefix(':').and_then(|line| line.parse().ok()) {
-                Some(line) => app.panes.code.wanted_line = Some(line),
-                None => {
-                    app.panes.code.needle = needle.into();
-                    find(app, true, 0);
-                }
-            }
-            Ok(())
-        },
-    ));
-}
-
-fn find(app: &mut App, forward: bool, skip: usize) {
-    let code = &mut app.panes.code;
-    let Some(listing) = code.listings.get_mut(code.shown).filter(|_| !code.needle.is_empty()) else { return };
-    match listing.find(&code.needle, forward, skip) {
-        Some(found) => listing.cursor = found,
-        None => {
-            let complaint = format!("no `{}` in {}", code.needle, listing.tab());
-            app.complain(complaint);
-        }
-    }
-}
-
-fn toggle_diff(app: &mut App) {
-    let code = &mut app.panes.code;
-    code.set_diff(!code.diff);
-}
-
-fn copy(app: &mut App) {
-    if let Some(row) = app.panes.code.listing().and_then(|listing| listing.rows().get(listing.cursor)) {
-        app.cause(Effect::Copy(crate::text::printable(&row.text).into_owned()));
-        app.say("copied the line");
-    }
-}
-
-/// The cursor's place, if it is in a file that can be edited.
-pub fn file_and_line(app: &App) -> Option<(PathBuf, u32)> {
-    let listing = app.panes.code.listing()?;
-    Some((app.results.on_disk(&listing.name)?, listing.rows().get(listing.cursor).map_or(0, |row| row.line)))
 }

@@ -59,12 +59,9 @@ pub fn draw(app: &App, buffer: &mut Buffer, area: Rect) {
     }
     if !parameters.is_empty() {
         let below = parameters.y > area.y;
-        put(buffer, parameters, "─".repeat(parameters.width.into()).fg(theme::FRAME));
-        widgets::put_lines(
-            buffer,
-            widgets::split_top(parameters, below.into()).1,
-            parameters::lines(app, parameters.width),
-        );
+        let (rule, rest) = widgets::split_top(parameters, below.into());
+        put(buffer, rule, "─".repeat(rule.width.into()).fg(theme::FRAME));
+        widgets::put_lines(buffer, rest, parameters::lines(app, rest.width));
     }
     if app.file.as_ref().is_some_and(|file| file.document().is_none()) {
         theme::fade(buffer, area);
