@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times klab's initial and expected values beside NumPy's, both in f64.
 
-usage: reference.py KLAB
+usage: reference.py KLAB [DEVICE]
 klab's time is that of a run whose buffer is filled by the expression, less that of the same run with zeros.
 """
 
@@ -17,6 +17,7 @@ import numpy as np
 
 SIDE = 4096
 REPEATS = 3
+DEVICE = sys.argv[2] if len(sys.argv) > 2 else "cpu"
 WORKSPACE = """
 kernel: {{ptx: ".version 7.0\\n.target sm_75\\n.address_size 64\\n.entry idle() {{ ret; }}"}}
 grid: 1
@@ -68,20 +69,26 @@ def seconds(work: Callable[[], object]) -> np.typing.NDArray[np.float64]:
     return np.array(times.min(axis=0))
 
 
-def klab_seconds(init: str, shape: str) -> np.typing.NDArray[np.float64]:
+def klab_seconds(init: str, shape: str, expect: str = "") -> np.typing.NDArray[np.float64]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "bench.yaml")
-        path.write_text(WORKSPACE.format(side=SIDE, shape=shape, init=init))
-        command = [sys.argv[1], "run", str(path), "--device", "cpu"]
+        path.write_text(WORKSPACE.format(side=SIDE, shape=shape, init=init) + expect)
+        command = [sys.argv[1], "run", str(path), "--device", DEVICE]
         return seconds(lambda: subprocess.run(command, check=True, stdout=subprocess.DEVNULL))
+
+
+def show(label: str, klab: np.typing.NDArray[np.float64], peer: Callable[[], object]) -> None:
+    print(f"{label:50}" + "".join(f"{1000 * value:7.0f}" for value in [*klab, *seconds(peer)]), flush=True)
 
 
 def main() -> None:
     idle = {shape: klab_seconds("zeros", shape) for shape in {shape for _, shape, _ in CASES}}
     print(f"{'ms: wall, CPU':50}{'klab':>14}{'NumPy':>14}")
     for init, shape, peer in CASES:
-        times = [*(klab_seconds(init, shape) - idle[shape]), *seconds(peer)]
-        print(f"{init:50}" + "".join(f"{1000 * value:7.0f}" for value in times))
+        show(init, klab_seconds(init, shape) - idle[shape], peer)
+    # The kernel writes nothing, so the tolerance lets zeros pass. The comparison is timed too.
+    product = klab_seconds("zeros", "[n, n]", "expect: {y: {matmul: [x, x], atol: 1e9}}") - idle["[n, n]"]
+    show("{matmul: [x, x]}", product, lambda: x.astype(np.float64) @ x.astype(np.float64))
 
 
 if __name__ == "__main__":

@@ -12,6 +12,8 @@ use crate::tensor::{DType, Number, element_count, specialise};
 
 /// Rows of the result in one task.
 const ROWS: usize = 128;
+/// The k beyond which a product of narrow operands gets more slack.
+const TRUNCATION_DEPTH: f64 = 8192.0;
 /// Sums of integers below this lose nothing in f64.
 const EXACT_IN_F64: f64 = (1u64 << 52) as f64;
 
@@ -64,8 +66,6 @@ impl MatmulShape {
 }
 
 /// Each operand is its type and its packed bytes. Floats are added up in f64, and integers exactly.
-///
-/// The slack of `c[i, j]` is `summation_error(k, |c[i, j]|, ‖a[i, :]‖ ‖b[:, j]‖ / √k)` roundoffs.
 pub fn matmul(
     shape: MatmulShape,
     (a_type, a): (DType, &[u8]),
@@ -125,6 +125,9 @@ impl Block<'_> {
     fn fill(self, a: &Matrix, b: &Matrix, column_norms: &[f64]) -> Result<(), Diagnostic> {
         let (k, n, out) = (a.columns, b.columns, self.dtype);
         let integers = !a.dtype.is_float() && !b.dtype.is_float();
+        // Tensor cores truncate their sums, so their error keeps growing with k where that of rounding levels off.
+        let truncated = [a, b].iter().all(|operand| operand.dtype.size() < 4);
+        let growth = if truncated { (k as f64 / TRUNCATION_DEPTH).max(1.0) } else { 1.0 };
         let row_norms = a.row_norms();
         for (index, product) in a.times(b).into_iter().enumerate() {
             let (row, column) = (index / n, index % n);
@@ -141,8 +144,9 @@ impl Block<'_> {
             })?;
             out.store(bits, &mut self.bytes[index * out.size() as usize..]);
             if let Some(slack) = self.slack.get_mut(index) {
-                let error =
-                    roundoff(out) * summation_error(k as u64, product.abs(), ceiling / (k as f64).sqrt());
+                let error = growth
+                    * roundoff(out)
+                    * summation_error(k as u64, product.abs(), ceiling / (k as f64).sqrt());
                 *slack = Some(error as f32).filter(|error| error.is_finite()).unwrap_or(0.0);
             }
         }
@@ -249,6 +253,16 @@ mod tests {
             let got = product((DType::I8, &x, a), (DType::U8, &y, b), (DType::I32, out));
             assert_eq!(got, expected(&formula, DType::I32, true, &names.inputs()), "{term}");
         }
+    }
+
+    #[test]
+    fn a_long_product_of_narrow_floats_has_room_for_truncation() {
+        let slack = |dtype: DType, k: u64| {
+            let ones = dtype.float_bits(1.0).to_le_bytes()[..dtype.size() as usize].repeat(k as usize);
+            product((dtype, &ones, &[k]), (dtype, &ones, &[k]), (DType::F32, &[1])).unwrap().slack.unwrap()[0]
+        };
+        assert_eq!(slack(DType::F16, 4096), slack(DType::F32, 4096));
+        assert_eq!(slack(DType::F16, 65536), 8.0 * slack(DType::F32, 65536));
     }
 
     #[test]

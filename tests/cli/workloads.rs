@@ -1,6 +1,6 @@
 //! The examples that stand for real kernels: each passes, and fails once a plausible bug is planted in it.
 
-use crate::common::Folder;
+use crate::common::{Folder, Output};
 
 struct Workload {
     name: &'static str,
@@ -84,7 +84,7 @@ const WITHOUT_SCRIPTS: [Workload; 7] = [
     },
 ];
 
-fn run(folder: &Folder, name: &str, device: &str, vars: &str) -> crate::common::Output {
+fn run(folder: &Folder, name: &str, device: &str, vars: &str) -> Output {
     let file = format!("workspaces/{name}.yaml");
     let overrides = vars.split_whitespace().flat_map(|assignment| ["--set", assignment]);
     folder.klab(&["run", &file, "--device", device].into_iter().chain(overrides).collect::<Vec<_>>())
@@ -164,4 +164,22 @@ fn a_rectangular_matrix_with_an_empty_row_is_converted() {
     run(&folder, "spmv", "cpu", "").exits(0);
     folder.write("workspaces/data/divisors.mtx", matrix.replace("3 5 3", "3 5 4"));
     run(&folder, "spmv", "cpu", "").exits(2).says("declares 4 entries and holds 3");
+}
+
+#[test]
+fn a_counted_answer_may_be_as_short_as_the_result() {
+    let folder = Folder::with_examples();
+    let workspace = "workspaces/compact.yaml";
+    folder.replace(workspace, "{normal: [0, 1]}", "iota");
+    folder.replace(workspace, "expr: \"filter(x[i] > f32(threshold), x[i])\"", "file: kept.bin");
+    for (threshold, kept, code) in
+        [(5, &[7.0f32, 6.0][..], 0), (9, &[], 0), (5, &[7.0], 1), (5, &[7.0, 5.0], 1), (5, &[0.0; 9], 2)]
+    {
+        folder.write(
+            "workspaces/kept.bin",
+            kept.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<_>>(),
+        );
+        let threshold = format!("threshold={threshold}");
+        folder.klab(&["run", workspace, "--set", "n=8", "--set", &threshold, "--show", "kept"]).exits(code);
+    }
 }

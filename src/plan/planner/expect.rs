@@ -41,7 +41,7 @@ impl Planner<'_, '_> {
             }
             Some(formula)
         });
-        let expected = self.expected(&expect.expected.value, &buffer, expect.expected.span)?;
+        let expected = self.expected(expect, &buffer)?;
         let sources = match &expected {
             Expected::Formula(formula) => formula.reads().iter().map(|read| read.buffer).collect(),
             Expected::Matmul(a, b) => vec![*a, *b],
@@ -69,8 +69,24 @@ impl Planner<'_, '_> {
         })
     }
 
-    fn expected(&mut self, expected: &model::Expected, buffer: &Buffer, span: Span) -> Option<Expected> {
-        match expected {
+    fn expected(&mut self, expect: &model::Expect, buffer: &Buffer) -> Option<Expected> {
+        let span = expect.expected.span;
+        match &expect.expected.value {
+            // With `count`, the data may end where the result does.
+            model::Expected::Data(data) if expect.count.is_some() => {
+                let (_, shape, id) =
+                    self.load(data, &buffer.name, Some(buffer.element.clone()), None, false)?;
+                let same_rows = shape.len() == 1 || shape.get(1..) == buffer.shape.get(1..);
+                if !same_rows || shape.iter().product::<u64>() > buffer.len() {
+                    let message = format!(
+                        "the data has the shape {shape:?}, and `{}` has {:?}",
+                        buffer.name, buffer.shape
+                    );
+                    let help = "with `count` it may be shorter than the buffer, and must otherwise match it";
+                    return self.refuse(span, Diagnostic::error(message).help(help));
+                }
+                Some(Expected::Bytes(id))
+            }
             model::Expected::Data(data) => {
                 let (element, shape) = (buffer.element.clone(), buffer.shape.clone());
                 Some(Expected::Bytes(self.load(data, &buffer.name, Some(element), Some(shape), false)?.2))
