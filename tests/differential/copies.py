@@ -147,7 +147,7 @@ def tensor_copies() -> Iterator[Case]:
         tensor = replace(dense(dtype, [40, 20], [32, 16]), nan_fill=True)
         yield load(tensor, [16, 8], f"wild {dtype.replace('tf', 'f')}")
     yield store(dense("tf32", [40, 20], [32, 16]), [16, 8], "wild f32")
-    by_code = "u8 u16 u32 i32 u64 i64 f16 f32 f32 f64 bf16 tf32 tf32".split()
+    by_code = ["u8", "u16", "u32", "i32", "u64", "i64", "f16", "f32", "f32", "f64", "bf16", "tf32", "tf32"]
     for code, dtype in enumerate(by_code):
         tensor = replace(dense(dtype, [48, 20], [16, 16], 128 if SIZES[dtype] == 8 else 0), nan_fill=code > 5)
         yield load(tensor, [32, 8], "tiny f32", edit=rebuilt(tensor, code))

@@ -5,7 +5,7 @@ from ctypes import byref, c_size_t, c_uint32, c_uint64, c_void_p
 
 from case import Case, TensorMap
 
-DATA_TYPES = "u8 u16 u32 i32 u64 i64 f16 f32 f64 bf16 f32ftz tf32".split()
+DATA_TYPES = ["u8", "u16", "u32", "i32", "u64", "i64", "f16", "f32", "f64", "bf16", "f32ftz", "tf32"]
 BUFFER_BYTES = 1 << 20
 MAX_DYNAMIC_SHARED = 8
 

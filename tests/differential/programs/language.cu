@@ -11,7 +11,7 @@
 #define OUTLINED __device__ __attribute__((noinline))
 
 struct Shape {
-    __device__ virtual unsigned area(unsigned) const = 0;
+    __device__ virtual unsigned area(unsigned) const { return 0; }
 };
 struct Square : Shape {
     __device__ unsigned area(unsigned side) const override { return side * side; }

@@ -25,9 +25,15 @@ pub fn decode(m: &mut Modifiers) -> Option<Operation> {
     Some(operation)
 }
 
+/// A register of either width.
+#[inline(always)]
+fn raw(bits: impl Into<u64>) -> u64 {
+    bits.into()
+}
+
 fn between_integers(to: Integer, from: Integer, saturates: bool) -> Option<Operation> {
     Some(if saturates {
-        each_width!(to.bits, D => each_width!(from.bits, S => lanewise(move |a: S| to.saturate(from.extend(a.into())) as D)))
+        each_width!(to.bits, D => each_width!(from.bits, S => lanewise(move |a: S| to.saturate(from.extend(raw(a))) as D)))
     } else if to.bits == 64 {
         each_integer!(from, S in [u8, i8, u16, i16, u32, i32, u64, i64] => vectorised(|a: S| i128::from(a) as u64))
     } else {
@@ -39,7 +45,7 @@ fn between_integers(to: Integer, from: Integer, saturates: bool) -> Option<Opera
                 value << unused >> unused
             }
         };
-        each_width!(from.bits, S => vectorised(move |a: S| extend(extend(u64::from(a) as u32, from), to)))
+        each_width!(from.bits, S => vectorised(move |a: S| extend(extend(raw(a) as u32, from), to)))
     })
 }
 
@@ -79,9 +85,7 @@ fn to_integer(to: Integer, from: Format, m: &mut Modifiers) -> Option<Operation>
         value if value.is_nan() => for_nan,
         value => to.saturate(rounding.to_whole(value) as i128),
     };
-    Some(
-        each_width!(to.bits, D => each_width!(from.bits(), S => lanewise(move |a: S| convert(a.into()) as D))),
-    )
+    Some(each_width!(to.bits, D => each_width!(from.bits(), S => lanewise(move |a: S| convert(raw(a)) as D))))
 }
 
 fn from_integer(to: Format, from: Integer, m: &mut Modifiers) -> Option<Operation> {
@@ -99,11 +103,11 @@ fn from_integer(to: Format, from: Integer, m: &mut Modifiers) -> Option<Operatio
         }
         Format::F64 if from == Integer::S32 && !sat => vectorised(|a: i32| f64::from(a)),
         Format::F64 => each_width!(from.bits, S => lanewise(move |a: S| {
-            let (nearest, error) = split(a.into());
+            let (nearest, error) = split(raw(a));
             rounding.redirect(nearest, error)
         })),
         _ => each_width!(from.bits, S => lanewise(move |a: S| {
-            let (nearest, error) = split(a.into());
+            let (nearest, error) = split(raw(a));
             to.encode(to_odd(nearest, error), rounding)
         })),
     })
@@ -147,7 +151,7 @@ fn between_floats(to: Format, from: Format, m: &mut Modifiers) -> Option<Operati
             Format::F64 if unchanged => vectorised(|a: u64| a),
             Format::F32 if unchanged => vectorised(widen),
             _ => each_width!(from.bits(), S => lanewise(move |a: S| {
-                if sat { saturate(value(a.into())) } else { with_nans(value(a.into()), [read(a.into())]) }
+                if sat { saturate(value(raw(a))) } else { with_nans(value(raw(a)), [read(raw(a))]) }
             })),
         });
     }

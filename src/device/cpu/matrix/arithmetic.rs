@@ -67,12 +67,12 @@ impl Arithmetic {
     /// Turns C into D.
     #[inline(always)]
     pub fn accumulate(&self, factors: &Factors, sums: &mut [u64]) {
-        match (self.summation, [self.a, self.b, self.c, self.d].map(format)) {
+        match (self.summation, [format(self.a), format(self.b), format(self.c), format(self.d)]) {
             (Summation::Aligned { terms, fraction_bits }, [a, b, c, d]) => {
                 let (a, b) = (Numbers::new(factors.a, a, a), Numbers::new(factors.b, b, b));
                 for first in (0..factors.k).step_by(terms) {
-                    let c =
-                        Numbers::new(sums, if first == 0 { c } else { d }, if first == 0 { c } else { d });
+                    let so_far = if first == 0 { c } else { d };
+                    let c = Numbers::new(sums, so_far, so_far);
                     let terms = first..factors.k.min(first + terms);
                     aligned(factors, [&a, &b, &c], terms, fraction_bits, d, sums);
                 }
@@ -187,7 +187,7 @@ impl Numbers {
 fn aligned(
     factors: &Factors,
     [a, b, c]: [&Numbers; 3],
-    terms: impl Iterator<Item = usize> + Clone,
+    terms: impl Iterator<Item = usize>,
     fraction_bits: i32,
     result: Format,
     sums: &mut [u64],
@@ -198,13 +198,13 @@ fn aligned(
     let (c_values, c_exponents) = (c.values.as_chunks::<WIDTH>().0, c.exponents.as_chunks::<WIDTH>().0);
     let chunks = factors.n / WIDTH;
     let mut exact = vec![[0.0; WIDTH]; c_values.len()];
-    let mut row_terms = Vec::with_capacity(factors.k);
+    let terms: Vec<usize> = terms.collect();
+    let mut row_terms = vec![(0.0, 0, 0); terms.len()];
     for row in 0..sums.len() / factors.n {
-        row_terms.clear();
-        row_terms.extend(terms.clone().map(|term| {
+        for (&term, row_term) in terms.iter().zip(&mut row_terms) {
             let at = row * factors.k + term;
-            (a.values[at], a.exponents[at], factors.partner(row, term) * chunks)
-        }));
+            *row_term = (a.values[at], a.exponents[at], factors.partner(row, term) * chunks);
+        }
         for chunk in 0..chunks {
             let at = row * chunks + chunk;
             let mut greatest = c_exponents[at].map(|exponent| exponent.max(least));

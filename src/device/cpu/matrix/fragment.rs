@@ -151,13 +151,16 @@ impl Fragment {
         let bits = self.element.bits();
         for (places, &slot) in self.places.chunks(self.element.per_register()).zip(slots) {
             for (part, places) in places.iter().enumerate() {
-                let values = match bits {
-                    64 => *registers.wide(slot),
-                    _ => registers
-                        .narrow(slot)
-                        .map(|word| (word >> (part * bits) & u32::MAX >> (32 - bits)).into()),
-                };
-                places.iter().zip(values).for_each(|(&place, value)| matrix[usize::from(place)] = value);
+                if bits == 64 {
+                    places
+                        .iter()
+                        .zip(registers.wide(slot))
+                        .for_each(|(&place, &word)| matrix[usize::from(place)] = word);
+                    continue;
+                }
+                for (&place, word) in places.iter().zip(registers.narrow(slot)) {
+                    matrix[usize::from(place)] = (word >> (part * bits) & u32::MAX >> (32 - bits)).into();
+                }
             }
         }
         matrix
@@ -176,7 +179,11 @@ impl Fragment {
             }
             match bits {
                 64 => *registers.wide_mut(slot) = words,
-                _ => *registers.narrow_mut(slot) = words.map(|word| word as u32),
+                _ => registers
+                    .narrow_mut(slot)
+                    .iter_mut()
+                    .zip(&words)
+                    .for_each(|(to, &word)| *to = word as u32),
             }
         }
     }

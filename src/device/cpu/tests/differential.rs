@@ -189,6 +189,7 @@ macro_rules! families {
     )*};
 }
 
+// The scalar video forms that the GPU computes otherwise than the ISA says are refused, with their close relatives.
 families! {
     integers: 0,
     bits: 0,

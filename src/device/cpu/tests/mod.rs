@@ -3,6 +3,7 @@
 mod control;
 mod differential;
 mod faults;
+mod matrices;
 mod memory;
 mod profile;
 mod sanitize;
