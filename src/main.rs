@@ -16,6 +16,7 @@ mod report;
 mod runner;
 mod scaffold;
 mod shell;
+mod store;
 mod tensor;
 mod text;
 mod tui;

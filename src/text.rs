@@ -57,11 +57,35 @@ pub fn bytes(count: u64) -> String {
     }
 }
 
+/// Reads `512`, `48KiB` or `2 GiB`.
+pub fn parse_bytes(text: &str) -> Result<u64, String> {
+    let (digits, unit) =
+        text.trim().split_at(text.trim().find(|c: char| !c.is_ascii_digit()).unwrap_or(text.trim().len()));
+    let power =
+        ["", "KiB", "MiB", "GiB", "TiB"].iter().position(|known| known.eq_ignore_ascii_case(unit.trim()));
+    let bytes =
+        digits.parse::<u64>().ok().zip(power).and_then(|(count, power)| count.checked_mul(1 << (10 * power)));
+    bytes.ok_or_else(|| {
+        format!("`{text}` is no size: write a whole number of bytes, or as 48KiB, 200MiB or 2GiB")
+    })
+}
+
 /// A rate with a decimal prefix, as `3.26 TB/s` for the unit `B/s`.
 pub fn rate(per_second: f64, unit: &str) -> String {
     let prefixes = [(1e15, "P"), (1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")];
     let (scale, prefix) = prefixes.into_iter().find(|(scale, _)| per_second >= *scale).unwrap_or((1.0, ""));
     format!("{} {prefix}{unit}", significant(per_second / scale))
+}
+
+/// Rows as lines, with columns two spaces apart.
+pub fn columns<const N: usize>(rows: &[[String; N]]) -> Vec<String> {
+    let width = |cell: &str| unicode_width::UnicodeWidthStr::width(&*printable(cell));
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| width(&row[column])).max().unwrap_or(0));
+    let pad = |(cell, widest): (&String, usize)| {
+        format!("{}{}", printable(cell), " ".repeat(widest + 2 - width(cell)))
+    };
+    rows.iter().map(|row| row.iter().zip(widths).map(pad).collect::<String>().trim_end().to_owned()).collect()
 }
 
 /// `1 block`, `2 blocks`.

@@ -69,7 +69,7 @@ impl From<&Step> for Launch {
 pub fn run(args: Args, shared: &Shared) -> Result<Status, Failure> {
     let request = Request { gpu: Gpu::named(shared.gpu_name())?, overrides: shared.overrides.clone() };
     let mut preparer = Preparer::default();
-    preparer.assemble = true;
+    (preparer.assemble, preparer.trust) = (true, shared.trust);
     let (mut worst, mut runs) = (Status::Passed, Vec::new());
     for path in &args.files {
         let (status, variants, diagnostics) = match check(&mut preparer, path, &request) {

@@ -6,25 +6,28 @@ use std::path::{Path, PathBuf};
 
 use crate::diagnostic::{Diagnostic, Failure, nearest};
 use crate::lab::{Report, Session};
-use crate::outcome::{Answer, Layer, Preview, Query, Target};
+use crate::outcome::{Answer, Layer, Preview, Target};
 use crate::report::buffer;
 use crate::tensor::write_npy;
 use crate::text::{file_name, printable};
 
-const PIECE_BYTES: u64 = 32 << 20;
-
-/// Makes a folder for each workspace: `out` itself for one, else one inside it by the file's name.
-pub fn folders(out: &Path, files: &[PathBuf]) -> Result<Vec<PathBuf>, Failure> {
+/// A file name for each workspace: its own where no other shares that, else its whole path.
+pub fn stems(files: &[PathBuf]) -> Vec<String> {
     let stem = |file: &PathBuf| file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-    let folder = |file: &PathBuf| match files.iter().filter(|other| stem(other) == stem(file)).count() {
-        _ if files.len() == 1 => out.to_owned(),
-        1 => out.join(file_name(&stem(file))),
-        _ => out.join(file_name(&file.with_extension("").to_string_lossy())),
+    let name = |file: &PathBuf| match files.iter().filter(|other| stem(other) == stem(file)).count() {
+        1 => file_name(&stem(file)),
+        _ => file_name(&file.with_extension("").to_string_lossy()),
     };
+    files.iter().map(name).collect()
+}
+
+/// Makes a folder for each workspace: `out` itself for one, else one inside it by its stem.
+pub fn folders(out: &Path, stems: &[String]) -> Result<Vec<PathBuf>, Failure> {
+    let folder = |stem: &String| if stems.len() == 1 { out.to_owned() } else { out.join(stem) };
     let make = |folder: PathBuf| {
         fs::create_dir_all(&folder).map_err(|error| cannot_write(&folder, &error)).map(|()| folder)
     };
-    files.iter().map(folder).map(make).collect()
+    stems.iter().map(folder).map(make).collect()
 }
 
 fn cannot_write(path: &Path, error: &io::Error) -> Failure {
@@ -50,14 +53,8 @@ pub fn write_buffers(session: &Session, report: &Report, folder: &Path) -> Resul
             let failed = |error| cannot_write(&path, &error);
             let mut file = fs::create_dir_all(&folder).and_then(|()| File::create(&path)).map_err(failed)?;
             file.write_all(&header).map_err(failed)?;
-            for offset in (0..summary.survey.elements * dtype.size()).step_by(PIECE_BYTES as usize) {
-                let query = Query::Bytes { offset, length: PIECE_BYTES };
-                if let Answer::Bytes(bytes) =
-                    session.preview(Preview { target: result_of(index, id, None), query })?
-                {
-                    file.write_all(&bytes).map_err(failed)?;
-                }
-            }
+            let length = summary.survey.elements * dtype.size();
+            session.read_result(index, id, length, |piece| file.write_all(piece).map_err(failed))?;
         }
     }
     Ok(())

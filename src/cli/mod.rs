@@ -3,17 +3,24 @@
 mod check;
 mod completions;
 mod conv;
+mod diff;
 mod doctor;
 mod export;
+mod gate;
+mod history;
 mod inspect;
 mod kernel_options;
 mod new;
 mod occupancy;
 mod output;
+mod replay;
+mod reports;
 mod run;
+mod save;
 mod schema;
 mod shared;
 mod tune;
+mod workspaces;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -28,7 +35,7 @@ use shared::Shared;
 #[derive(Parser)]
 #[command(name = "klab", version, after_help = EXIT_CODES)]
 struct Cli {
-    /// A workspace or a kernel to open in the UI; with none, a picker
+    /// A workspace, a kernel or a bundle to open in the UI; with none, a picker
     file: Option<PathBuf>,
     #[command(subcommand)]
     command: Option<Command>,
@@ -47,6 +54,16 @@ enum Command {
     Check(check::Args),
     /// Try a workspace's `sweep`, and name the fastest configuration that is correct
     Tune(tune::Args),
+    /// List a workspace's runs; name, annotate or restore one
+    History(history::Args),
+    /// Show how two runs differ in settings, sources, time and outputs
+    Diff(diff::Args),
+    /// Run a workspace, and keep all of it in one .klab bundle
+    Save(save::Args),
+    /// Run a bundle again, and compare its outputs and time
+    Replay(replay::Args),
+    /// Lay a bundle out as a workspace
+    Unpack(replay::UnpackArgs),
     /// Ask whether an int8 convolution has an optimised implementation, and how its filter is reordered
     Conv(conv::Args),
     /// Write a workspace from a kernel's signature, or write out an example
@@ -94,6 +111,11 @@ fn dispatch(command: Option<Command>, file: Option<PathBuf>, shared: &Shared) ->
         Command::Run(args) => run::run(args, shared),
         Command::Check(args) => check::run(args, shared),
         Command::Tune(args) => tune::run(args, shared),
+        Command::History(args) => history::run(args, shared),
+        Command::Diff(args) => diff::run(args, shared),
+        Command::Save(args) => save::run(args, shared),
+        Command::Replay(args) => replay::run(args, shared),
+        Command::Unpack(args) => replay::unpack(args, shared),
         Command::Conv(args) => conv::run(args, shared),
         Command::New(args) => new::run(args, shared),
         Command::Inspect(args) => inspect::run(args, shared),

@@ -161,7 +161,7 @@ fn of_workspace(file: &Path, shared: &Shared) -> Result<(Gpu, Vec<Case>), Failur
     }
     let request = Request { gpu: Gpu::named(shared.gpu_name())?, overrides: shared.overrides.clone() };
     let mut preparer = Preparer::default();
-    preparer.assemble = true;
+    (preparer.assemble, preparer.trust) = (true, shared.trust);
     let plan = preparer
         .prepare(file, &workspace::read_file(file)?, &request, &mut InProcess, &mut drop)
         .result?

@@ -18,6 +18,11 @@ pub fn print(text: &str) -> Result<(), Failure> {
     }
 }
 
+/// Each made safe for a terminal.
+pub fn print_lines(lines: &[String]) -> Result<(), Failure> {
+    print(&lines.iter().map(|line| crate::text::printable(line) + "\n").collect::<String>())
+}
+
 pub fn print_json(document: &impl Serialize) -> Result<(), Failure> {
     print(&(serde_json::to_string_pretty(document).expect("documents have only string keys") + "\n"))
 }

@@ -25,6 +25,9 @@ pub struct Shared {
     /// Override a var
     #[arg(long = "set", global = true, value_name = "VAR=EXPR", value_parser = assignment)]
     pub overrides: Vec<(String, String)>,
+    /// Let a bundle, or a workspace unpacked from one, run commands, read any file and be of any size
+    #[arg(long, global = true)]
+    pub trust: bool,
     #[arg(long, global = true, value_name = "WHEN", default_value = "auto", help = "When to use colour")]
     pub color: ColorChoice,
 }
@@ -37,7 +40,7 @@ impl Shared {
     pub fn lab_options(&self) -> lab::Options {
         let ((route, device), gpu) =
             (self.destinations().pop().unwrap_or_default(), self.gpu_name().to_owned());
-        lab::Options { device, gpu, route, overrides: self.overrides.clone(), run: Default::default() }
+        lab::Options { device, gpu, route, overrides: self.overrides.clone(), trust: self.trust, run: Default::default() }
     }
 
     /// Each `--device` behind each `--via`. Only a sweep can use more than one.

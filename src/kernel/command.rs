@@ -38,6 +38,8 @@ pub fn matching_files(globs: &[String], folder: &Path) -> Result<Vec<PathBuf>, D
             |error: glob::PatternError| Diagnostic::error(format!("`{written}` is no glob: {}", error.msg));
         files.extend(glob::glob(&pattern).map_err(invalid)?.flatten().filter(|path| path.is_file()));
     }
+    // A build that watched the history would be set off by its own run.
+    files.retain(|file| file.iter().all(|name| name != ".klab"));
     Ok(files)
 }
 

@@ -32,6 +32,7 @@ pub use build::{Builder, Built, Recipe};
 pub use cache::{cache_dir, remembered};
 pub use command::{absolute_globs, matching_files};
 pub use open::{Choice, Opened, open};
+pub use read::from_image;
 #[cfg(test)]
 pub use read::from_ptx;
 pub use read::is_gpu_binary;

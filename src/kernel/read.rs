@@ -31,6 +31,14 @@ fn machine(elf: &[u8]) -> Option<u64> {
     fatbin::field(elf, 18, 2)
 }
 
+/// An image that was built earlier, with the PTX that it was built from.
+pub fn from_image(image: &SourceFile, ptx: Option<&SourceFile>, arch: &Arch) -> Result<Artifact, Failure> {
+    match is_binary(image) {
+        true => from_binary(image, ptx, arch),
+        false => from_ptx(&ptx.unwrap_or(image).name, image.text.bytes()),
+    }
+}
+
 pub fn from_binary(file: &SourceFile, ptx: Option<&SourceFile>, arch: &Arch) -> Result<Artifact, Failure> {
     let bytes = file.text.bytes();
     let read = if bytes.starts_with(&fatbin::MAGIC) {

@@ -9,6 +9,7 @@ use crate::diagnostic::{Diagnostic, Failure, Status};
 use crate::kernel::Artifact;
 use crate::outcome::{Answer, DeviceInfo, Preview, Run};
 use crate::plan::{Plan, Variant};
+use crate::store::Saved;
 
 #[derive(Clone, Debug)]
 pub enum Command {
@@ -27,6 +28,10 @@ pub enum Command {
     Configure(crate::runner::Options),
     /// Makes the last good run the baseline, or goes back to comparing each run with the one before.
     Pin(bool),
+    /// Pins a run from the history, or a bundle.
+    Baseline(Arc<Saved>),
+    /// Writes a bundle of the last run that gave results.
+    Save(PathBuf),
     /// About the last report whose runs have buffers. Answered in order, also while a job runs.
     Preview {
         ticket: u64,
@@ -48,6 +53,10 @@ pub enum Event {
     Phase(Phase),
     /// Compiler or script output.
     Log(String),
+    /// About history or a bundle, and no one run.
+    Notice(Diagnostic),
+    /// The history has a new run.
+    Recorded,
     /// First as soon as there is an answer, then again as it sharpens.
     Report(Arc<Report>),
     Preview {
@@ -82,6 +91,9 @@ pub struct Report {
     pub path: PathBuf,
     /// The workspace as it was read.
     pub text: Arc<str>,
+    pub overrides: Vec<(String, String)>,
+    /// The files that it depends on.
+    pub watched: Vec<PathBuf>,
     pub status: Status,
     pub device: Option<DeviceInfo>,
     /// Those that belong to no one run.
@@ -92,6 +104,8 @@ pub struct Report {
     pub runs: Vec<Run>,
     /// The number of the run that contrasts are against. Without one, variants stand against the first.
     pub baseline: Option<u64>,
+    /// In place of that number: the stored run that they are against.
+    pub stored_baseline: Option<String>,
     pub pinned: bool,
     /// From noticing the save to the first answer.
     pub latency: Duration,
@@ -105,12 +119,15 @@ impl Report {
             number,
             path: path.to_owned(),
             text: "".into(),
+            overrides: Vec::new(),
+            watched: Vec::new(),
             status: Status::Passed,
             device: None,
             diagnostics: Vec::new(),
             prepared: None,
             runs: Vec::new(),
             baseline: None,
+            stored_baseline: None,
             pinned: false,
             latency: Duration::ZERO,
             settled: false,
@@ -136,7 +153,8 @@ impl Report {
     /// What contrasts are against, as `run 13`.
     pub fn baseline_name(&self) -> String {
         let first_variant = || self.variants().next().and_then(|(variant, _)| variant.name.clone());
-        self.baseline.map(|number| format!("run {number}")).or_else(first_variant).unwrap_or_default()
+        let earlier = || self.baseline.map(|number| format!("run {number}"));
+        self.stored_baseline.clone().or_else(earlier).or_else(first_variant).unwrap_or_default()
     }
 
     /// Those fit to be a baseline.

@@ -1,5 +1,6 @@
 //! The lab as a front end runs it: one thread that never waits, and one that does the passes.
 
+use std::cell::Cell;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
@@ -8,8 +9,9 @@ use std::time::{Instant, SystemTime};
 
 use super::interrupt::Interrupt;
 use super::watch::{POLL_INTERVAL, Watch};
-use super::{Command, Event, Options, Phase, Session};
+use super::{Command, Event, Options, Phase, Recorder, Session};
 use crate::diagnostic::{Diagnostic, Failure};
+use crate::store::History;
 
 type Emit = Arc<dyn Fn(Event) + Send + Sync>;
 
@@ -61,7 +63,7 @@ impl Lab {
             let (interrupt, written) = (session.interrupt().clone(), to_controller.clone());
             let watch = Watch::new(move |paths| drop(written.send(Message::Written(paths, Instant::now()))));
             thread::scope(|scope| {
-                scope.spawn(|| do_work(session, queue, &to_controller, &*emit));
+                scope.spawn(|| do_work(session, queue, &to_controller, &emit));
                 let emit = emit.clone();
                 Controller {
                     emit,
@@ -92,8 +94,13 @@ impl Drop for Lab {
     }
 }
 
-fn do_work(mut session: Session, queue: Receiver<Work>, controller: &Sender<Message>, emit: &dyn Fn(Event)) {
+fn do_work(mut session: Session, queue: Receiver<Work>, controller: &Sender<Message>, emit: &Emit) {
+    let (notify, latest) = (emit.clone(), Cell::new(None));
+    let recorder = Recorder::start(true, move |event| notify(event));
     let relay = |event: Event| {
+        if let Event::Report(report) = &event {
+            latest.set(Some(report.clone()));
+        }
         if let Event::Watching(files) = &event {
             let _ = controller.send(Message::Watching(files.clone()));
         }
@@ -105,6 +112,8 @@ fn do_work(mut session: Session, queue: Receiver<Work>, controller: &Sender<Mess
             Work::Pass(Pass { path, changed, noticed }) => {
                 let _ = session.pass(&path, changed, noticed, &relay);
                 let _ = controller.send(Message::PassEnded);
+                // A pass that was superseded after its first answer is recorded as far as it came.
+                latest.take().into_iter().for_each(|report| recorder.record(report));
             }
         }
     }
@@ -148,6 +157,9 @@ impl Controller {
         match command {
             Command::Open(path) => {
                 self.watch.set(std::slice::from_ref(&path), SystemTime::now());
+                // So that the numbers on screen are the history's ids.
+                let history = History::beside(&path);
+                self.change(move |session| session.count_from(history.last_id()));
                 self.path = Some(path);
                 self.rerun();
             }
@@ -170,6 +182,18 @@ impl Controller {
                 self.rerun();
             }
             Command::Pin(pinned) => self.change(move |session| session.pin(pinned)),
+            Command::Baseline(saved) => self.change(move |session| session.set_baseline(Some(saved))),
+            Command::Save(path) => {
+                let emit = self.emit.clone();
+                self.change(move |session| {
+                    let report =
+                        session.last_good().ok_or(Diagnostic::error("no run has given results yet").into());
+                    let saved = report.and_then(|report| session.save(report, &path));
+                    let said =
+                        saved.map_or_else(|failure| failure.diagnostics, |done| vec![Diagnostic::note(done)]);
+                    said.into_iter().for_each(|notice| emit(Event::Notice(notice)));
+                });
+            }
             Command::Preview { ticket, preview } => {
                 let emit = self.emit.clone();
                 self.interrupt.preview(preview, move |answer| {

@@ -1,13 +1,20 @@
 //! The one engine: watch, build, plan, run, judge. It emits events and knows no terminal.
 
 mod events;
+mod gate;
 mod interrupt;
+mod keeping;
 mod live;
 mod prepare;
+mod replay;
 mod session;
+mod stored;
 mod watch;
 
 pub use events::{Command, Event, Phase, Prepared, Report};
+pub use gate::Limits;
+pub use keeping::Recorder;
 pub use live::Lab;
 pub use prepare::{Preparation, Preparer};
+pub use replay::{Agreement, Replayed};
 pub use session::{Options, Session};

@@ -5,13 +5,15 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::interrupt::Interrupt;
+use super::stored::{self, Confinement, StoredBaseline};
 use super::{Event, Phase, Prepared, Preparer, Report};
 use crate::device::Choice;
 use crate::diagnostic::{Diagnostic, Failure, Status};
 use crate::gpu::Gpu;
 use crate::outcome::{Answer, DeviceInfo, Preview, Run};
-use crate::plan::Request;
+use crate::plan::{Request, Variant};
 use crate::runner::{self, Job};
+use crate::store::{self, Saved};
 use crate::worker::{Link, RECONNECTIONS, Remote, Response, Route};
 use crate::workspace;
 
@@ -22,11 +24,17 @@ pub struct Options {
     pub gpu: String,
     pub route: Route,
     pub overrides: Vec<(String, String)>,
+    /// Lets a bundle, and a workspace unpacked from one, do all that any workspace may.
+    pub trust: bool,
     pub run: runner::Options,
 }
 
 pub struct Session {
     pub options: Options,
+    /// Stands in for the run before.
+    pub(super) stored_baseline: Option<StoredBaseline>,
+    /// Passes run this, and read no file.
+    replaying: Option<Arc<Saved>>,
     /// Saves will follow, so a spare worker is worth its memory.
     live: bool,
     link: Option<Link>,
@@ -48,6 +56,8 @@ impl Session {
         let interrupt = Interrupt::new(preparer.cancel.clone());
         Self {
             options,
+            stored_baseline: None,
+            replaying: None,
             live,
             link: None,
             device: None,
@@ -76,6 +86,29 @@ impl Session {
     /// Keeps the last good run as the baseline, or lets each run follow the one before.
     pub fn pin(&mut self, pinned: bool) {
         self.pinned = self.last_good.clone().filter(|_| pinned);
+        self.stored_baseline = None;
+    }
+
+    pub fn set_baseline(&mut self, saved: Option<Arc<Saved>>) {
+        self.stored_baseline = saved.map(StoredBaseline::new);
+    }
+
+    pub fn set_replay(&mut self, saved: Arc<Saved>) {
+        self.replaying = Some(saved);
+    }
+
+    /// Also finds the registers of PTX where the device does not, if ptxas is installed.
+    pub fn set_assembling(&mut self, assemble: bool) {
+        self.preparer.assemble = assemble;
+    }
+
+    /// Later passes have higher numbers.
+    pub(super) fn count_from(&mut self, number: u64) {
+        self.passes = self.passes.max(number);
+    }
+
+    pub(super) fn last_good(&self) -> Option<&Report> {
+        self.last_good.as_deref()
     }
 
     /// `noticed` is when the save was. The report returned was also the last one emitted.
@@ -89,7 +122,12 @@ impl Session {
         self.passes += 1;
         emit(Event::Started { number: self.passes, changed });
         let mut report = Report::new(self.passes, path);
+        let confinement = match &self.replaying {
+            Some(saved) => Some(Confinement::Bundle(path.into())).filter(|_| !saved.trusted),
+            None => store::seal_over(path).filter(|_| !self.options.trust).map(Confinement::Seal),
+        };
         let publish = |report: &mut Report| {
+            confinement.iter().for_each(|confinement| confinement.apply(report));
             if report.latency.is_zero() {
                 report.latency = noticed.elapsed();
             }
@@ -154,6 +192,12 @@ impl Session {
         update: &dyn Fn(&mut Report),
     ) -> Result<(), Failure> {
         emit(Event::Phase(Phase::Building));
+        if let Some(saved) = self.replaying.clone() {
+            let (remote, device) = self.connect(emit)?;
+            let gpu = report.device.insert(device).gpu.clone();
+            let prepared = stored::prepare_replay(&saved, report, &gpu)?;
+            return self.run(&remote, &prepared, report, emit, update);
+        }
         let path = report.path.clone();
         let started = workspace::read_file(&path).map_err(Failure::from).and_then(|text| {
             report.text = text.into();
@@ -161,12 +205,14 @@ impl Session {
         });
         let (mut remote, device) = started.inspect_err(|_| emit(Event::Watching(vec![path.clone()])))?;
         let request = Request { gpu: device.gpu.clone(), overrides: self.options.overrides.clone() };
-        report.device = Some(device);
+        (report.device, report.overrides) = (Some(device), request.overrides.clone());
+        self.preparer.trust = self.options.trust;
         let preparation = self
             .preparer
             .prepare(&path, &report.text, &request, &mut remote, &mut |text| emit(Event::Log(text)));
         let mut watched = preparation.watched;
         watched.retain(|file| *file != path);
+        report.watched.clone_from(&watched);
         watched.extend(preparation.watched_globs.into_iter().map(PathBuf::from));
         emit(Event::Watching([vec![path], watched].concat()));
         report.diagnostics = preparation.warnings;
@@ -193,27 +239,30 @@ impl Session {
         Ok((remote, device))
     }
 
+    /// What this pass stands against, which the report is told.
+    fn baseline(&mut self, now: &Prepared, report: &mut Report) -> Option<(Arc<Prepared>, Vec<Variant>)> {
+        if let Some(stored) = &mut self.stored_baseline {
+            report.pinned = true;
+            return stored.enter(report, now);
+        }
+        let earlier = self.pinned.as_ref().or(self.last_good.as_ref()).filter(|it| it.path == report.path)?;
+        (report.baseline, report.pinned) = (Some(earlier.number), self.pinned.is_some());
+        Some((earlier.prepared.clone()?, earlier.sound_variants()))
+    }
+
     /// A variant that costs a worker is set aside, and the others go on with the next.
     fn run(
-        &self,
+        &mut self,
         remote: &Remote,
         prepared: &Prepared,
         report: &mut Report,
         emit: &dyn Fn(Event),
         update: &dyn Fn(&mut Report),
     ) -> Result<(), Failure> {
-        let baseline =
-            self.pinned.as_ref().or(self.last_good.as_ref()).filter(|baseline| baseline.path == report.path);
-        report.baseline = baseline.map(|baseline| baseline.number);
-        report.pinned = baseline.is_some() && self.pinned.is_some();
-        let earlier = baseline.and_then(|baseline| baseline.prepared.as_ref());
-        let blobs: Vec<_> = prepared
-            .blobs
-            .iter()
-            .chain(earlier.iter().flat_map(|earlier| earlier.blobs.iter()))
-            .cloned()
-            .collect();
-        let baseline = baseline.map(|baseline| baseline.sound_variants()).unwrap_or_default();
+        let (earlier, baseline) = self.baseline(prepared, report).unzip();
+        let earlier = earlier.iter().flat_map(|earlier| earlier.blobs.iter());
+        let blobs: Vec<_> = prepared.blobs.iter().chain(earlier).cloned().collect();
+        let baseline = baseline.unwrap_or_default();
         let mut job =
             Job { plan: prepared.plan.clone(), baseline, fatal: Vec::new(), options: self.options.run };
         loop {
@@ -250,7 +299,7 @@ impl Session {
                 }
                 // Checking the baseline again in a new worker cost that one too.
                 Response::Lost(_) if !job.baseline.is_empty() => {
-                    (job.baseline, report.baseline) = (Vec::new(), None)
+                    (job.baseline, report.baseline, report.stored_baseline) = (Vec::new(), None, None)
                 }
                 Response::Failed(failure) | Response::Lost(failure) => return Err(failure),
                 _ => return Err(cancelled()),

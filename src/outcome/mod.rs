@@ -7,5 +7,5 @@ mod timing;
 
 pub use preview::{Answer, Axis, Cell, Histogram, Layer, Preview, Query, Target};
 pub use profile::{Counts, LineCounts, Profile, Traffic};
-pub use run::{BufferReport, CheckReport, DeviceInfo, DeviceKind, LaunchReport, Run};
+pub use run::{BufferReport, CheckReport, DeviceInfo, DeviceKind, Gate, LaunchReport, Run};
 pub use timing::{Ceilings, Clocks, Contrast, OutputChange, Timing};

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::plan::BufferId;
+use crate::reference::Comparison;
 use crate::tensor::{DType, Number};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -55,6 +56,8 @@ pub enum Query {
         offset: u64,
         length: u64,
     },
+    /// With these bytes, as the buffer's check would.
+    Compare(#[serde(with = "serde_bytes")] Vec<u8>),
 }
 
 /// `length` elements shared evenly among `cells` cells, which are at most as many.
@@ -71,6 +74,10 @@ pub enum Answer {
     Cells(Vec<Cell>),
     Histogram(Histogram),
     Index(Option<u64>),
+    Compared {
+        close: bool,
+        comparison: Comparison,
+    },
     Bytes(#[serde(with = "serde_bytes")] Vec<u8>),
 }
 

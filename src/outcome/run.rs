@@ -24,6 +24,7 @@ pub struct Run {
     pub timing: Option<Timing>,
     /// Against the baseline, if there is one.
     pub contrast: Option<Contrast>,
+    pub gates: Vec<Gate>,
     /// Everything that went wrong, failed checks and faults too.
     pub diagnostics: Vec<Diagnostic>,
 }
@@ -65,6 +66,18 @@ pub struct CheckReport {
     pub passed: bool,
     pub tolerance: Tolerance,
     pub comparison: Comparison,
+}
+
+/// A limit that the run was held to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gate {
+    /// Its flag, as `max-registers`.
+    pub name: String,
+    pub limit: f64,
+    pub value: Option<f64>,
+    /// `None` where this machine cannot tell.
+    pub passed: Option<bool>,
+    pub message: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

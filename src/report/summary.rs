@@ -19,23 +19,23 @@ pub fn render(report: &Report, color: bool) -> String {
     }
     let mut out = printable(&out).into_owned() + "\n";
     if report.runs.is_empty() {
-        let _ = writeln!(out, "{}", painted(report.status, false, color));
+        let _ = writeln!(out, "{}", painted(report.status, None, color));
     }
-    for (variant, run) in report.variants() {
-        let name = variant.name.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
-        let status = painted(report.status_of(run), !run.checks.is_empty(), color);
-        let figures: String =
-            headline(report, variant, run).iter().map(|part| format!("   {part}")).collect();
-        let _ = writeln!(out, "{}{status}{}", printable(&name), printable(&figures));
-        for line in details(variant, run) {
-            let _ = writeln!(out, "  {}", printable(&line));
-        }
-    }
+    out.extend(report.variants().map(|(planned, run)| variant(report, planned, run, color)));
     out
 }
 
-fn painted(status: Status, checked: bool, color: bool) -> String {
-    let words = words::status(status, checked);
+pub fn variant(report: &Report, variant: &Variant, run: &Run, color: bool) -> String {
+    let name = variant.name.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
+    let status = painted(report.status_of(run), Some(run), color);
+    let figures: String = headline(report, variant, run).iter().map(|part| format!("   {part}")).collect();
+    let details: String =
+        details(variant, run).iter().map(|line| format!("  {}\n", printable(line))).collect();
+    format!("{}{status}{}\n{details}", printable(&name), printable(&figures))
+}
+
+fn painted(status: Status, run: Option<&Run>, color: bool) -> String {
+    let words = words::outcome(status, run);
     match status {
         _ if !color => words.into(),
         Status::Passed => words.green().bold().to_string(),
@@ -89,6 +89,10 @@ fn details(variant: &Variant, run: &Run) -> Vec<String> {
         lines.extend(
             timing.clocks.as_ref().and_then(words::throttling).map(|warning| format!("warning  {warning}")),
         );
+    }
+    for gate in &run.gates {
+        let verdict = gate.passed.map_or("undecided", |passed| if passed { "passed" } else { "failed" });
+        lines.push(format!("gate     {verdict}: {}", gate.message));
     }
     lines.extend(run.printed.lines().map(|line| format!("printed  {line}")));
     lines

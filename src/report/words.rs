@@ -19,6 +19,15 @@ pub fn status(status: Status, checked: bool) -> &'static str {
     }
 }
 
+/// As `status`, and never "wrong" where only a gate or a replay failed.
+pub fn outcome(ending: Status, run: Option<&Run>) -> &'static str {
+    let checks = run.map_or(&[][..], |run| &run.checks);
+    match ending {
+        Status::Failed if checks.iter().all(|check| check.passed) => "✗ failed",
+        _ => status(ending, !checks.is_empty()),
+    }
+}
+
 pub fn device(device: &DeviceInfo) -> String {
     match device.kind {
         DeviceKind::Cpu => format!("CPU, modelling {}", device.gpu.name),

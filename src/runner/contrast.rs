@@ -5,9 +5,10 @@ use super::expected::Rule;
 use super::judge;
 use super::residency::Residency;
 use crate::device::Result;
+use crate::diagnostic::Diagnostic;
 use crate::measure::Change;
-use crate::outcome::{Contrast, OutputChange};
-use crate::plan::{Access, Init, Tolerance};
+use crate::outcome::{Answer, Contrast, OutputChange};
+use crate::plan::{Access, BufferId, Init, Tolerance};
 
 /// All of a contrast but its timing.
 pub fn between(on: &mut Residency, new: &Checked, old: &Checked, always_time: bool) -> Result<Contrast> {
@@ -18,6 +19,27 @@ pub fn between(on: &mut Residency, new: &Checked, old: &Checked, always_time: bo
         baseline_resources: old.build.launches.iter().map(|launch| launch.resources).collect(),
         output: output_change(on, new, old)?,
     })
+}
+
+/// A result against the bytes that a bundle kept of it.
+pub fn with_saved(on: &mut Residency, checked: &Checked, id: BufferId, saved: &[u8]) -> Result<Answer> {
+    let got = checked.result(on, id)?;
+    if got.values.bytes() != saved.len() as u64 {
+        return Err(Diagnostic::error("the saved output does not fit its buffer").into());
+    }
+    let want = on.memory.upload(&mut *on.device, saved)?;
+    let slack = checked.standards.get(&id).and_then(|standard| standard.wanted.slack.as_ref());
+    let (element, rule) = (&checked.build.variant.buffers[id].element, rule_of(checked, id));
+    let (close, comparison) = judge::compare(on, element, got.values, want.address, slack, rule)?;
+    Ok(Answer::Compared { close, comparison })
+}
+
+/// That of the buffer's check, or else its type's default.
+fn rule_of(checked: &Checked, id: BufferId) -> Rule {
+    let (rtol, atol) = checked.build.variant.buffers[id].dtype().tolerance();
+    let count = checked.buffers[id].survey.elements;
+    let plain = Rule { tolerance: Tolerance { rtol, atol }, rel_l2: None, any_order: false, count };
+    checked.standards.get(&id).map_or(plain, |standard| standard.rule)
 }
 
 fn output_change(on: &mut Residency, new: &Checked, old: &Checked) -> Result<OutputChange> {
@@ -42,18 +64,10 @@ fn output_change(on: &mut Residency, new: &Checked, old: &Checked) -> Result<Out
         if untouched || report.survey.digest == old_report.survey.digest {
             continue;
         }
-        let (rtol, atol) = buffer.dtype().tolerance();
-        let plain = Rule {
-            tolerance: Tolerance { rtol, atol },
-            rel_l2: None,
-            any_order: false,
-            count: report.survey.elements,
-        };
-        let standard = new.standards.get(&id);
-        let rule = standard.map_or(plain, |standard| standard.rule);
+        let rule = rule_of(new, id);
         let same_count = old.standards.get(&old_id).is_none_or(|old| old.rule.count == rule.count);
         let (got, want) = (new.result(on, id)?, old.result(on, old_id)?);
-        let slack = standard.and_then(|standard| standard.wanted.slack.as_ref());
+        let slack = new.standards.get(&id).and_then(|standard| standard.wanted.slack.as_ref());
         let (close, comparison) =
             judge::compare(on, &buffer.element, got.values, want.values.address, slack, rule)?;
         identical &= comparison.max_abs_error == 0.0;

@@ -15,7 +15,7 @@ use super::sampling::{Entrant, Sampling};
 use super::{Context, contrast, instruments, judge};
 use crate::device::{Device, DeviceError, Result};
 use crate::diagnostic::{Diagnostic, Failure, Status};
-use crate::outcome::{Answer, Preview, Run};
+use crate::outcome::{Answer, Preview, Query, Run};
 use crate::plan::{Allocation, Plan, Variant};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -154,6 +154,9 @@ impl Runner {
                 .help("the next launch that ends gives one")
                 .into());
         };
+        if let Query::Compare(bytes) = &request.query {
+            return contrast::with_saved(&mut self.on, &pair.checked, request.target.buffer, bytes);
+        }
         if self.viewing.as_ref().is_none_or(|view| view.target != request.target) {
             self.viewing = None;
             self.viewing =

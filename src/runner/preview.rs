@@ -87,6 +87,7 @@ impl View {
             Query::NextMismatch { from, backward } => {
                 Answer::Index(self.marks(on)?.and_then(|marks| marks.next(from, backward)))
             }
+            Query::Compare(_) => unreachable!("the runner answers it, with the check's own rule"),
             Query::Bytes { offset, length } => {
                 let offset = offset.min(values.bytes());
                 Answer::Bytes(read_vec(

@@ -39,6 +39,7 @@ fn try_until_it_runs(draft: &mut Draft, opened: &Opened) -> Option<Result<(), Di
         gpu: opened.gpu.name.clone(),
         route: Default::default(),
         overrides: Vec::new(),
+        trust: false,
         run,
     };
     let (mut session, started) = (Session::new(options, false), Instant::now());

@@ -1,6 +1,7 @@
 //! Tensor files: .npy, .npz, .safetensors and raw bytes.
 
-use std::io::{Cursor, Read};
+use std::collections::BTreeMap;
+use std::io::{Cursor, Read, Write};
 
 use npyz::{Endianness, NpyHeader, Order, TypeChar};
 use safetensors::{Dtype, SafeTensors};
@@ -27,8 +28,7 @@ pub fn read(
     dtype: Option<DType>,
     shape: Option<&[u64]>,
 ) -> Result<Tensor, Diagnostic> {
-    let extension = name.rsplit('.').next().unwrap_or_default().to_lowercase();
-    let mut tensor = match (extension.as_str(), key) {
+    let mut tensor = match (extension(name).as_str(), key) {
         ("npz", _) => npz(name, bytes, key, dtype)?,
         ("safetensors", _) => safetensors(name, bytes, key)?,
         (_, Some(key)) => {
@@ -54,6 +54,43 @@ pub fn read(
         tensor.shape = shape.to_vec();
     }
     Ok(tensor)
+}
+
+fn extension(name: &str) -> String {
+    name.rsplit('.').next().unwrap_or_default().to_lowercase()
+}
+
+/// A file of the kind that `name` says, from which `read` gives these arrays by their keys.
+pub fn write(name: &str, arrays: BTreeMap<&str, Tensor>) -> Result<Vec<u8>, Diagnostic> {
+    let as_npy = |tensor: &Tensor| write_npy(tensor.dtype, &tensor.shape, &tensor.bytes);
+    let write = || -> Result<Vec<u8>, Box<dyn std::error::Error>> {
+        Ok(match extension(name).as_str() {
+            "npz" => {
+                let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
+                let options = zip::write::SimpleFileOptions::default()
+                    .compression_method(zip::CompressionMethod::Stored);
+                for (key, tensor) in &arrays {
+                    archive
+                        .start_file(format!("{key}.npy"), options.large_file(tensor.bytes.len() > 1 << 30))?;
+                    archive.write_all(&as_npy(tensor))?;
+                }
+                archive.finish()?.into_inner()
+            }
+            "safetensors" => {
+                let mut views = Vec::new();
+                for (key, Tensor { dtype, shape, bytes }) in &arrays {
+                    let dtype =
+                        serde_json::from_value(dtype.name().to_uppercase().replace("F8", "F8_").into())?;
+                    let shape = shape.iter().map(|length| *length as usize).collect();
+                    views.push((key, safetensors::tensor::TensorView::new(dtype, shape, bytes)?));
+                }
+                safetensors::serialize(views, None)?
+            }
+            "npy" => arrays.values().next().map(as_npy).unwrap_or_default(),
+            _ => arrays.into_values().next().map(|tensor| tensor.bytes).unwrap_or_default(),
+        })
+    };
+    write().map_err(|error| Diagnostic::error(format!("cannot write {name}: {error}")))
 }
 
 /// A flat list stands for any shape of its size. Two other shapes that differ are most likely a transposition.

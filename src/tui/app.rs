@@ -3,6 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 use std::process::ExitStatus;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ratatui::layout::Rect;
@@ -17,7 +18,9 @@ use super::previews::Previews;
 use super::results::Results;
 use super::theme;
 use super::views::View;
+use crate::diagnostic::Severity;
 use crate::lab::{self, Command, Event, Report};
+use crate::store::Saved;
 
 const SPINNER_FRAME: Duration = Duration::from_millis(100);
 const NOTICE_LIFE: Duration = Duration::from_secs(3);
@@ -95,12 +98,16 @@ impl App {
 
     /// Forgets the last workspace and starts on this one.
     pub fn switch_to(&mut self, path: PathBuf) {
+        self.switch_against(path, None);
+    }
+
+    pub fn switch_against(&mut self, path: PathBuf, baseline: Option<Arc<Saved>>) {
         self.results = Results::on(self.results.device.take());
         (self.panes, self.problem, self.revealed) = (Panes::default(), None, None);
-        (self.paused, self.pinned) = (false, false);
+        (self.paused, self.pinned) = (false, baseline.is_some());
         self.previews.clear();
         self.file = Some(WorkspaceFile::open(path.clone()));
-        self.send(Command::Pin(false));
+        self.send(baseline.map_or(Command::Pin(false), Command::Baseline));
         self.send(Command::Open(path));
         self.send(Command::Pause(false));
     }
@@ -131,6 +138,8 @@ impl App {
                 self.problem = Problem::of(&self.results);
                 self.revealed = self.panes.take_answer(&self.results);
             }
+            Event::Notice(notice) if notice.severity == Severity::Note => self.say(&notice.message),
+            Event::Notice(notice) => self.complain(super::file::sentence(notice)),
             _ => {}
         }
         self.panes.log.hear(&event, &self.results);

@@ -7,8 +7,8 @@ use super::keys::{Motion, cycled};
 use super::panes::{Pane, code, launch};
 use super::views::help::Help;
 use super::views::menu::{Item, Menu};
-use super::views::yaml;
-use super::{choices, file, picker};
+use super::views::{history, yaml};
+use super::{bundles, choices, file, picker};
 use crate::diagnostic::Status;
 use crate::lab;
 
@@ -38,6 +38,8 @@ impl Command {
 const LAB: &[Command] = &[
     Command::new("r", "Run again", |app| app.send(lab::Command::Rerun)).hint("rerun"),
     Command::new("b", "Pin this run as the baseline, or unpin", pin).hint("pin baseline"),
+    Command::new("s", "Save this run as a bundle", bundles::save).hint("save"),
+    Command::new("H", "History: name, compare, pin or restore a run", history::open),
     Command::new("c", "Cancel the running job", cancel),
     Command::new("p", "Pause or resume running on save", pause),
     Command::new("S", "Turn the sanitizer on or off", sanitize),

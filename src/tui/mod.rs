@@ -1,6 +1,7 @@
 //! The terminal UI. One loop owns the state (`app`), keys become commands, and drawing only reads.
 
 mod app;
+mod bundles;
 mod choices;
 mod chrome;
 mod commands;

@@ -12,6 +12,7 @@ use super::views::prompt::Prompt;
 use super::widgets::TextBox;
 use crate::diagnostic::Failure;
 use crate::scaffold;
+use crate::store::bundle;
 use crate::workspace::{self, Document};
 
 const DEEPEST: usize = 3;
@@ -33,6 +34,9 @@ pub fn open(app: &mut App) {
     items.extend(
         files.iter().filter(|path| ends_in(path, &KERNEL_ENDINGS)).map(|path| item(path, "a kernel".into())),
     );
+    items.extend(
+        files.iter().filter(|path| bundle::has_extension(path)).map(|path| item(path, "a bundle".into())),
+    );
     items.extend(scaffold::examples().into_iter().map(|example| {
         Item::new(format!("example {}", example.name), example.summary, move |app| {
             match scaffold::write_example(example.name, Path::new(EXAMPLES_FOLDER)) {
@@ -52,6 +56,9 @@ pub fn open(app: &mut App) {
 }
 
 pub fn open_file(app: &mut App, path: &Path) -> Result<(), Failure> {
+    if bundle::has_extension(path) {
+        return super::bundles::open(app, path);
+    }
     let workspace = scaffold::workspace_for(path, Some(&app.options.gpu))?;
     enter(app, workspace)
 }

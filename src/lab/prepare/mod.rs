@@ -4,6 +4,7 @@ mod files;
 mod inputs;
 mod recall;
 mod scripts;
+mod sealed;
 mod sources;
 #[cfg(test)]
 mod tests;
@@ -16,6 +17,7 @@ use std::sync::{Arc, Mutex};
 use self::files::Files;
 pub use self::recall::Gathered;
 use self::scripts::{Outputs, Scripts};
+use self::sealed::{Seal, Sealed};
 use super::Prepared;
 use crate::blob::ContentId;
 use crate::diagnostic::{Diagnostic, Failure};
@@ -32,8 +34,11 @@ pub struct Preparer {
     pub cancel: Arc<AtomicBool>,
     /// Also finds the registers of PTX, where ptxas is installed. A GPU's driver finds them anyway.
     pub assemble: bool,
+    /// Takes no notice of the seal on an unpacked bundle.
+    pub trust: bool,
     pub builder: Builder,
     data: Arc<Mutex<(Files, Scripts)>>,
+    seal: Option<Arc<Seal>>,
 }
 
 pub struct Preparation {
@@ -50,7 +55,7 @@ impl Default for Preparer {
     fn default() -> Self {
         let builder = Builder::default();
         let cancel = builder.cancel.clone();
-        Self { cancel, assemble: false, builder, data: Arc::default() }
+Self { cancel, assemble: false, trust: false, builder, data: Arc::default(), seal: None }
     }
 }
 
@@ -65,7 +70,7 @@ impl Preparer {
         log: &mut dyn FnMut(String),
     ) -> Preparation {
         let file = path.display().to_string();
-        self.supply(path, request, compiler, log, |materials| plan::plan(&file, text, request, materials))
+        self.gather(path, Some(text), request, compiler, log, |materials| plan::plan(&file, text, request, materials))
     }
 
     /// As `prepare`, with any way of planning.
@@ -77,8 +82,29 @@ impl Preparer {
         log: &mut dyn FnMut(String),
         plan: impl FnOnce(&mut dyn Materials) -> Result<Planned, Failure>,
     ) -> Preparation {
+        self.gather(path, None, request, compiler, log, plan)
+    }
+
+    /// `text` is given where it is planned as it is written.
+    fn gather(
+        &mut self,
+        path: &Path,
+        text: Option<&str>,
+        request: &Request,
+        compiler: &mut dyn Compiler,
+        log: &mut dyn FnMut(String),
+        plan: impl FnOnce(&mut dyn Materials) -> Result<Planned, Failure>,
+    ) -> Preparation {
         self.builder.cancel = self.cancel.clone();
+        let sealed = match self.sealed(path, text, request) {
+            Ok(sealed) => sealed,
+            Err(error) => {
+                let (warnings, watched, watched_globs) = (Vec::new(), vec![path.into()], Vec::new());
+                return Preparation { result: Err(error.into()), warnings, watched, watched_globs };
+            }
+        };
         let mut pass = Pass {
+            sealed,
             preparer: self,
             folder: path.parent().unwrap_or(Path::new("")),
             request,
@@ -90,7 +116,10 @@ impl Preparer {
             calls: HashMap::new(),
             failed_kernels: Vec::new(),
         };
-        let planned = plan(&mut pass);
+        let planned = plan(&mut pass).and_then(|planned| {
+            pass.sealed.iter().try_for_each(|sealed| sealed.seal.saved.admit(&planned.plan))?;
+            Ok(planned)
+        });
         let Pass { mut warnings, watched: Watched { mut files, mut globs }, gathered, .. } = pass;
         locked(&self.data).0.end_pass();
         let result = match planned {
@@ -114,6 +143,13 @@ impl Preparer {
         globs.dedup();
         Preparation { result, warnings, watched: files, watched_globs: globs }
     }
+
+    fn sealed(&mut self, path: &Path, text: Option<&str>, request: &Request) -> Result<Option<Sealed>, Diagnostic> {
+        let Some(found) = crate::store::seal_over(path).filter(|_| !self.trust) else { return Ok(None) };
+        let kept = self.seal.take().filter(|seal| seal.path == found);
+        let seal = self.seal.insert(kept.map_or_else(|| Seal::open(found).map(Arc::new), Ok)?).clone();
+        Ok(Some(Sealed::new(seal, text, !request.overrides.is_empty(), &mut locked(&self.data).0)))
+    }
 }
 
 struct Watched {
@@ -124,6 +160,7 @@ struct Watched {
 /// One call of `prepare`.
 struct Pass<'a> {
     preparer: &'a mut Preparer,
+    sealed: Option<Sealed>,
     folder: &'a Path,
     request: &'a Request,
     compiler: &'a mut dyn Compiler,
@@ -144,12 +181,19 @@ impl Materials for Pass<'_> {
         if let Some((_, failure)) = self.failed_kernels.iter().find(|(asked, _)| asked == wanted) {
             return Err(failure.clone());
         }
+        if let Some(artifact) = self.sealed_kernel(wanted)? {
+            self.gathered.kernels.push((wanted.clone(), artifact.clone()));
+            return Ok(artifact);
+        }
         let KernelRequest { source, defines, flags, entries } = wanted.clone();
         let (dir, gpu, assemble) = (self.folder.into(), self.request.gpu.clone(), self.preparer.assemble);
         let built = self
             .preparer
             .builder
             .build(&Recipe { source, dir, defines, flags, entries, gpu, assemble }, self.compiler);
+        if let Some(sealed) = &self.sealed {
+            built.watch.iter().try_for_each(|file| sealed.check_inside(file))?;
+        }
         if !built.log.is_empty() {
             (self.log)(built.log);
         }
@@ -168,6 +212,10 @@ impl Materials for Pass<'_> {
     }
 
     fn tensor(&mut self, wanted: &TensorRequest) -> Result<StoredTensor, Failure> {
+        if let Some(tensor) = self.sealed_tensor(wanted)? {
+            self.gathered.remember(wanted, &tensor);
+            return Ok(tensor);
+        }
         let ((files, scripts), cancel) = (&mut *locked(&self.preparer.data), &*self.preparer.cancel);
         let tensor = match wanted.origin {
             Origin::File { path, key } => {

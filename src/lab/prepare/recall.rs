@@ -6,26 +6,27 @@ use std::sync::Arc;
 use crate::diagnostic::{Diagnostic, Failure};
 use crate::kernel::{Artifact, Source};
 use crate::lab::Prepared;
-use crate::plan::{self, KernelRequest, Materials, Origin, Plan, Request, StoredTensor, TensorRequest};
+use crate::plan::{self, KernelRequest, Materials, Plan, Request, StoredTensor, TensorRequest};
+use crate::store::record::TensorOrigin;
 
 /// The materials that a plan was made from.
 #[derive(Debug, Default)]
 pub struct Gathered {
     pub kernels: Vec<(KernelRequest, Arc<Artifact>)>,
-    /// By the file and its key, or by the buffer that a command wrote.
-    tensors: Vec<([String; 2], StoredTensor)>,
+    pub tensors: Vec<(TensorOrigin, StoredTensor)>,
 }
 
-fn label(origin: &Origin) -> [String; 2] {
+/// The file and its key, or the buffer that a command wrote.
+fn label(origin: &TensorOrigin) -> [&str; 2] {
     match origin {
-        Origin::File { path, key } => [path, key.unwrap_or_default()].map(String::from),
-        Origin::Command { output, .. } => ["", output].map(String::from),
+        TensorOrigin::File { path, key } => [path, key.as_deref().unwrap_or_default()],
+        TensorOrigin::Command { output, .. } => ["", output],
     }
 }
 
 impl Gathered {
     pub fn remember(&mut self, wanted: &TensorRequest, tensor: &StoredTensor) {
-        self.tensors.push((label(&wanted.origin), tensor.clone()));
+        self.tensors.push(((&wanted.origin).into(), tensor.clone()));
     }
 }
 
@@ -57,12 +58,12 @@ impl Materials for &Gathered {
     }
 
     fn tensor(&mut self, wanted: &TensorRequest) -> Result<StoredTensor, Failure> {
-        let wanted_label = label(&wanted.origin);
+        let origin = TensorOrigin::from(&wanted.origin);
         let suits = |tensor: &StoredTensor| {
             wanted.dtype.is_none_or(|dtype| dtype == tensor.dtype)
                 && wanted.shape.is_none_or(|shape| shape == tensor.shape)
         };
-        let found = self.tensors.iter().find(|(label, tensor)| *label == wanted_label && suits(tensor));
+        let found = self.tensors.iter().find(|(from, tensor)| label(from) == label(&origin) && suits(tensor));
         found.map(|(_, tensor)| tensor.clone()).ok_or_else(|| Vec::new().into())
     }
 }

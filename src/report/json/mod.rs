@@ -5,17 +5,20 @@ mod launch;
 mod profile;
 mod results;
 mod sweep;
+mod stored;
 mod timing;
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::lab::Report;
+use crate::lab::{Replayed, Report};
 use crate::outcome::{self, DeviceInfo};
 use crate::plan::Variant;
+use crate::store::Saved;
 pub use diagnostic::Diagnostic;
 pub use sweep::Sweep;
+pub use stored::{Diff, History};
 
 #[derive(Serialize)]
 pub struct Document {
@@ -36,6 +39,9 @@ struct Run {
     launches: Vec<launch::Launch>,
     timing: Option<timing::Timing>,
     baseline: Option<timing::Baseline>,
+    gates: Vec<results::Gate>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    replay: Option<stored::Replay>,
     checked_launch_ms: Option<f64>,
     latency_ms: f64,
     diagnostics: Vec<Diagnostic>,
@@ -61,6 +67,15 @@ impl Document {
         });
         Self { version: 1, runs: runs.collect() }
     }
+
+    /// For the document of one report.
+    pub fn replayed(mut self, saved: &Saved, report: &Report, replayed: &[Replayed]) -> Self {
+        for (run, replayed) in self.runs.iter_mut().zip(replayed) {
+            run.replay =
+                Some(stored::Replay::of(saved, report.device.as_ref().map(super::words::device), replayed));
+        }
+        self
+    }
 }
 
 impl Run {
@@ -77,6 +92,8 @@ impl Run {
             launches: Vec::new(),
             timing: None,
             baseline: None,
+            gates: Vec::new(),
+            replay: None,
             checked_launch_ms: None,
             latency_ms: report.latency.as_secs_f64() * 1e3,
             diagnostics: report.diagnostics.iter().map(Diagnostic::from).collect(),
@@ -94,6 +111,7 @@ impl Run {
             launches: launch::Launch::all(variant, run),
             timing: run.timing.as_ref().map(|timing| timing::Timing::of(timing, variant.work)),
             baseline: run.contrast.as_ref().map(|contrast| timing::Baseline::of(contrast, report)),
+            gates: run.gates.iter().map(results::Gate::from).collect(),
             checked_launch_ms: (!run.buffers.is_empty()).then_some(run.wall_ms),
             diagnostics: report.diagnostics.iter().chain(&run.diagnostics).map(Diagnostic::from).collect(),
             ..Self::unlaunched(report)

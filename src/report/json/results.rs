@@ -1,8 +1,8 @@
-//! Checks and buffer summaries in JSON.
+//! Checks, gates and buffer summaries in JSON.
 
 use serde::Serialize;
 
-use crate::outcome::{BufferReport, CheckReport};
+use crate::outcome::{self, BufferReport, CheckReport};
 use crate::plan::{self, Variant};
 use crate::reference::Mismatch;
 
@@ -42,6 +42,22 @@ pub struct Buffer {
     infinities: u64,
     unwritten: u64,
     digest: String,
+}
+
+#[derive(Serialize)]
+pub struct Gate {
+    name: String,
+    limit: f64,
+    value: Option<f64>,
+    passed: Option<bool>,
+    message: String,
+}
+
+impl From<&outcome::Gate> for Gate {
+    fn from(gate: &outcome::Gate) -> Self {
+        let outcome::Gate { name, limit, value, passed, message } = gate.clone();
+        Self { name, limit, value, passed, message }
+    }
 }
 
 impl Check {

@@ -93,6 +93,7 @@ pub fn run(variant: &Variant, device: &DeviceInfo, status: Status, age: u64, has
     let ended = status != Status::Faulted;
     Run {
         status,
+        gates: Vec::new(),
         launches: launches.collect(),
         buffers: buffers.filter(|_| ended).collect(),
         checks: checks.filter(|_| ended).collect(),
@@ -147,6 +148,7 @@ pub fn answer(report: &Report, preview: &Preview) -> Answer {
             Answer::Histogram(Histogram { low: -1.0, high: 1.0, counts, sampled: false })
         }
         Query::NextMismatch { from, .. } => Answer::Index((from..12288).find(|index| cell(*index).mismatch)),
+        Query::Compare(_) => unreachable!("only a replay asks"),
         Query::Bytes { offset, length } => {
             Answer::Bytes((offset..offset + length).map(|at| at as u8).collect())
         }

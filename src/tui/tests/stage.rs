@@ -62,6 +62,7 @@ impl Stage {
             device: kind.name().into(),
             gpu: "h200".into(),
             route: Default::default(),
+            trust: false,
             overrides: Vec::new(),
             run: Default::default(),
         };
@@ -149,7 +150,10 @@ impl Stage {
             diagnostics,
             prepared: preparation.result.ok().map(Arc::new),
             runs,
+            overrides: Vec::new(),
+            watched: Vec::new(),
             baseline,
+            stored_baseline: None,
             pinned: self.app.pinned,
             latency: Duration::from_millis(27),
             settled: true,

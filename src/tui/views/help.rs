@@ -59,10 +59,8 @@ impl View for Help {
     fn key(&mut self, _: &mut App, key: &str) -> Flow {
         match key {
             "esc" | "q" | "?" | "f1" | "enter" => return Flow::Close,
-            "j" => self.go(Motion::Down),
-            "k" => self.go(Motion::Up),
             "space" => self.go(Motion::PageDown),
-            key => Motion::of_key(key).into_iter().for_each(|motion| self.go(motion)),
+            key => super::motion(key).into_iter().for_each(|motion| self.go(motion)),
         }
         Flow::Stay
     }

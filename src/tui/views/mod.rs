@@ -3,7 +3,9 @@
 //! To add one, implement `View`, and have a command pass it to `App::open`.
 
 pub mod help;
+pub mod history;
 pub mod menu;
+pub mod pager;
 pub mod prompt;
 pub mod yaml;
 
@@ -67,6 +69,19 @@ pub fn window(buffer: &mut Buffer, area: Rect, title: &str) -> Rect {
     widgets::frame(buffer, area, true);
     widgets::put(buffer, area.inner(Margin::new(1, 0)), format!(" {title} ").fg(theme::ACCENT).bold());
     inside(area)
+}
+
+/// For a view where letters type nothing.
+pub fn motion(key: &str) -> Option<Motion> {
+    let letters = [
+        ("k", Motion::Up),
+        ("j", Motion::Down),
+        ("h", Motion::Left),
+        ("l", Motion::Right),
+        ("g", Motion::First),
+        ("G", Motion::Last),
+    ];
+    letters.into_iter().find(|(letter, _)| *letter == key).map(|(_, motion)| motion).or(Motion::of_key(key))
 }
 
 pub fn wheel(mouse: MouseEvent) -> Option<Motion> {

@@ -81,7 +81,7 @@ pub fn draw(app: &App, buffer: &mut Buffer, area: Rect) {
         }
         (Answer::Histogram(histogram), _) => plots::histogram(buffer, canvas, histogram),
         (Answer::Bytes(bytes), _) => table::hex(buffer, canvas, &state.cursor, subject.dtype, window, bytes),
-        (Answer::Index(_), _) => {}
+        (Answer::Index(_) | Answer::Compared { .. }, _) => {}
     }
 }
 

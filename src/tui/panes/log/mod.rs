@@ -68,6 +68,7 @@ impl Log {
                 let names: String = names.map(|name| format!(" · {}", name.display())).collect();
                 self.push(Kind::Heading, &format!("run {number}{names}"));
             }
+            Event::Notice(notice) => self.push(Kind::Detail, &notice.message),
             Event::Log(text) => self.push(Kind::Output, text),
             Event::Report(report) => self.take(report, results),
             _ => {}

@@ -1,0 +1,31 @@
+//! `klab diff`: how two stored runs differ.
+
+use super::{Shared, output};
+use crate::diagnostic::{Failure, Status};
+use crate::report::{json, stored};
+use crate::store::{self, diff::Diff};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The earlier run: an id, a name, `last` or a bundle; `FILE@12` names its workspace too
+    #[arg(value_name = "RUN")]
+    from: String,
+    /// The later run
+    #[arg(value_name = "RUN")]
+    to: String,
+    /// Print one JSON document
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args, shared: &Shared) -> Result<Status, Failure> {
+    // A workspace that one of them names serves for both.
+    let workspace = [&args.from, &args.to].into_iter().find_map(|run| store::split_workspace(run).0);
+    let find = |run| store::find(run, workspace, shared.trust);
+    let diff = Diff::between(&find(&args.from)?, &find(&args.to)?);
+    match args.json {
+        true => output::print_json(&json::Diff::from(diff))?,
+        false => output::print_lines(&stored::diff(&diff))?,
+    }
+    Ok(Status::Passed)
+}

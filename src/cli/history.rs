@@ -1,0 +1,90 @@
+//! `klab history`: a workspace's runs, and naming, annotating and restoring one.
+
+use std::path::PathBuf;
+
+use super::{Shared, output};
+use crate::diagnostic::{Diagnostic, Failure, Status};
+use crate::report::{json, stored};
+use crate::store::{self, History, Listing};
+use crate::text;
+
+const SHOWN: usize = 40;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A workspace
+    file: PathBuf,
+    /// One run to show or act on: an id, a name or `last`
+    run: Option<String>,
+    /// Name the run, which keeps it for good; an empty name takes it back
+    #[arg(long, requires = "run")]
+    name: Option<String>,
+    /// Annotate the run, which also keeps it
+    #[arg(long, requires = "run", value_name = "TEXT")]
+    note: Option<String>,
+    /// Put the run's workspace and sources back, having first recorded the present ones
+    #[arg(long, requires = "run")]
+    restore: bool,
+    /// List only the newest so many [default: 40, and all with --json]
+    #[arg(long, value_name = "COUNT", conflicts_with = "run")]
+    limit: Option<usize>,
+    /// Print one JSON document
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args, shared: &Shared) -> Result<Status, Failure> {
+    let history = History::beside(&args.file);
+    let list = || history.list(Some(&args.file.file_name().unwrap_or_default().to_string_lossy()));
+    let Some(run) = &args.run else { return show_all(&args, list(), shared) };
+    let (_, id) = store::find_in_history(run, Some(&args.file))?;
+    let record = history.record(id)?;
+    if !args.file.ends_with(&record.workspace.path) {
+        let message = format!("run {id} is of {}, not of {}", record.workspace.path, args.file.display());
+        return Err(Diagnostic::error(message).into());
+    }
+    let relabels = args.name.is_some() || args.note.is_some();
+    if relabels {
+        history.relabel(id, args.name.as_deref(), args.note.as_deref())?;
+    }
+    let restored = args.restore.then(|| store::restore(&args.file, id)).transpose()?;
+    let mut listing = list();
+    listing.entries.retain(|entry| entry.id == id);
+    match restored {
+        _ if args.json => output::print_json(&json::History::from(&listing))?,
+        Some(done) => output::print_lines(&[done])?,
+        None if relabels => output::print_lines(&table(&listing))?,
+        None => output::print_lines(&stored::record(id, &record, &history.label(id)))?,
+    }
+    Ok(Status::Passed)
+}
+
+fn show_all(args: &Args, mut listing: Listing, shared: &Shared) -> Result<Status, Failure> {
+    if listing.entries.is_empty() {
+        crate::workspace::read_file(&args.file)?;
+    }
+    let limit = args.limit.unwrap_or(if args.json { usize::MAX } else { SHOWN });
+    let (all, older) = (listing.entries.len(), listing.entries.len().saturating_sub(limit));
+    // A named run is never out of sight, unless a limit was asked for.
+    let is_kept = |index: usize, named: bool| index >= older || named && args.limit.is_none();
+    let entries = listing.entries.into_iter().enumerate();
+    listing.entries =
+        entries.filter(|(index, it)| is_kept(*index, it.label.name.is_some())).map(|(_, it)| it).collect();
+    if args.json {
+        output::print_json(&json::History::from(&listing))?;
+        return Ok(Status::Passed);
+    }
+    let mut lines =
+        if all == 0 { vec![format!("{} has no runs yet", args.file.display())] } else { table(&listing) };
+    if listing.entries.len() < all {
+        lines.push(format!("{} of {all} runs; `--limit {all}` shows them all", listing.entries.len()));
+    }
+    output::print_lines(&lines)?;
+    output::complain(&listing.unreadable, shared);
+    Ok(Status::Passed)
+}
+
+fn table(listing: &Listing) -> Vec<String> {
+    let rows = listing.entries.iter().map(stored::entry);
+    text::columns(&[stored::ENTRY_HEADINGS.map(String::from)].into_iter().chain(rows).collect::<Vec<_>>())
+}

@@ -1,0 +1,103 @@
+//! The flags that write a run's results to files, for CI to keep.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::diagnostic::{Diagnostic, Failure};
+use crate::lab::{Report, Session};
+use crate::outcome::{Answer, Layer, Preview, Target};
+use crate::report::case::Case;
+use crate::report::error_map::ErrorMap;
+use crate::report::{csv, junit, markdown, plot};
+use crate::text::file_name;
+
+#[derive(clap::Args)]
+#[group(id = "reports")]
+#[command(next_help_heading = "Reports")]
+pub struct Args {
+    /// Write JUnit XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    /// Write a Markdown summary
+    #[arg(long, value_name = "FILE")]
+    markdown: Option<PathBuf>,
+    /// Write one CSV row for each workspace and variant
+    #[arg(long, value_name = "FILE")]
+    csv: Option<PathBuf>,
+    /// Write each timing as an SVG plot, and each failed check as a PNG error map
+    #[arg(long, value_name = "DIR")]
+    plots: Option<PathBuf>,
+}
+
+type Render = fn(&[Report]) -> String;
+
+fn cannot_write(path: &Path, error: &io::Error) -> Failure {
+    Diagnostic::error(format!("cannot write {}: {error}", path.display())).into()
+}
+
+impl Args {
+    fn files(&self) -> impl Iterator<Item = (&PathBuf, Render)> {
+        let all: [(_, Render); 3] =
+            [(&self.junit, junit::render), (&self.markdown, markdown::render), (&self.csv, csv::render)];
+        all.into_iter().filter_map(|(path, render)| Some((path.as_ref()?, render)))
+    }
+
+    /// Before anything is measured.
+    pub fn check(&self) -> Result<(), Failure> {
+        for (path, _) in self.files() {
+            if path
+                .extension()
+                .is_some_and(|ending| ["yaml", "yml", "klab"].iter().any(|kept| ending == *kept))
+            {
+                let error = Diagnostic::error(format!("a report would replace {}", path.display()));
+                return Err(error
+                    .help("the flag takes the report's own name, as `--junit junit.xml`")
+                    .into());
+            }
+            let made = path.parent().map_or(Ok(()), fs::create_dir_all);
+            made.and_then(|()| File::options().append(true).create(true).open(path))
+                .map_err(|error| cannot_write(path, &error))?;
+        }
+        self.plots.iter().try_for_each(|folder| {
+            let probe = fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder));
+            probe.map(drop).map_err(|error| cannot_write(folder, &error))
+        })
+    }
+
+    /// One that cannot be written does not stop the others.
+    pub fn write(&self, reports: &[Report]) -> Result<(), Failure> {
+        let write = |(path, render): (&PathBuf, Render)| {
+            fs::write(path, render(reports)).map_err(|it| cannot_write(path, &it))
+        };
+        self.files().map(write).fold(Ok(()), Result::and)
+    }
+
+    /// Of the session's last pass. Each file's name starts with `stem`.
+    pub fn draw(&self, session: &Session, report: &Report, stem: &str) -> Result<(), Failure> {
+        let Some(folder) = &self.plots else { return Ok(()) };
+        for (index, case) in Case::all(report).enumerate() {
+            let Some((variant, run)) = case.ran else { continue };
+            let stem = case.variant().map_or(stem.into(), |name| format!("{stem}.{}", file_name(name)));
+            let write = |name: String, bytes: io::Result<Vec<u8>>| {
+                let path = folder.join(format!("{stem}.{name}"));
+                bytes.and_then(|bytes| fs::write(&path, bytes)).map_err(|error| cannot_write(&path, &error))
+            };
+            plot::timing(&case).map_or(Ok(()), |svg| write("timing.svg".into(), Ok(svg.into())))?;
+            // Positions mean nothing where any order passes.
+            let is_ordered = |id| variant.checks.iter().any(|check| check.buffer == id && !check.any_order);
+            for check in run.checks.iter().filter(|check| !check.passed && is_ordered(check.buffer)) {
+                let (buffer, against) = (check.buffer, Some(Layer::Expected));
+                let target =
+                    Target { variant: index, buffer, layer: Layer::Result, against, reinterpret: None };
+                let map = ErrorMap::of(&variant.buffers[buffer]);
+                // A later variant's fault takes the buffers with it, and is reported for itself.
+                if let Ok(Answer::Cells(cells)) = session.preview(Preview { target, query: map.query() }) {
+                    let name = format!("{}.errors.png", file_name(&variant.buffers[buffer].name));
+                    write(name, map.render(&cells).map_err(io::Error::from))?;
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,229 @@
+//! The limits that a run is held to, and the slowdown that fresh processes must confirm. docs/ci.md gives the rule.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::{Event, Report, Session};
+use crate::diagnostic::{Diagnostic, Failure, Status};
+use crate::gpu::{Gpu, Resources};
+use crate::measure::Change;
+use crate::outcome::{DeviceKind, Gate, LaunchReport, Run};
+use crate::plan::Step;
+
+const MOST_ROUNDS: usize = 3;
+const ASSEMBLER_HELP: &str = "only an assembler can tell: run on a GPU, or install ptxas with \
+    `pip install 'nvidia-cuda-nvcc==13.0.*'`";
+
+/// Slowdown and occupancy are fractions.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Limits {
+    pub slowdown: Option<f64>,
+    pub registers: Option<u64>,
+    pub spill_bytes: Option<u64>,
+    pub shared_bytes: Option<u64>,
+    pub occupancy: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Finding {
+    Within,
+    Beyond,
+    Unsure,
+}
+
+impl Limits {
+    pub fn need_assembler(&self) -> bool {
+        self.registers.or(self.spill_bytes).is_some() || self.occupancy.is_some()
+    }
+
+    /// Holds the last pass to the limits, making it again in fresh processes where a slowdown needs confirming.
+    pub fn enforce(&self, session: &mut Session, mut report: Report, emit: &dyn Fn(Event)) -> Report {
+        if let Some(limit) = self.slowdown {
+            report = slowdown(session, report, limit, emit);
+        }
+        if let (Some(prepared), Some(device)) = (&report.prepared, &report.device) {
+            for (variant, run) in prepared.plan.variants.iter().zip(&mut report.runs) {
+                for (step, launch) in variant.steps.iter().zip(run.launches.clone()) {
+                    self.hold(step, &launch, &device.gpu, run);
+                }
+            }
+        }
+        report.status = report.runs.iter().map(|run| run.status).fold(report.status, Status::max);
+        report
+    }
+
+    fn hold(&self, step: &Step, launch: &LaunchReport, gpu: &Gpu, run: &mut Run) {
+        let resources = &launch.resources;
+        let shared = resources.static_shared.saturating_add(launch.geometry.shared);
+        let ceilings = [
+            ("max-registers", self.registers, resources.registers(), "registers"),
+            ("max-spills", self.spill_bytes, resources.spill_bytes(), "bytes of spills"),
+            ("max-shared", self.shared_bytes, Some(shared), "bytes of shared memory"),
+        ];
+        let mut enter = |gate: Gate| {
+            let error = Diagnostic::error(&gate.message).at(step.place.clone());
+            match gate.passed {
+                Some(true) => {}
+                Some(false) => run.fail(Failure::failed(error)),
+                None => run.fail(Failure::unavailable(error.help(ASSEMBLER_HELP))),
+            }
+            run.gates.push(gate);
+        };
+        for (name, limit, used, unit) in ceilings {
+            let Some(limit) = limit else { continue };
+            let passed = used.map(|used| u64::from(used) <= limit);
+            let used_words = used.map_or("an unknown number of".into(), |used| used.to_string());
+            let message = format!("`{}` uses {used_words} {unit}; --{name} is {limit}", step.name);
+            enter(Gate {
+                name: name.into(),
+                limit: limit as f64,
+                value: used.map(f64::from),
+                passed,
+                message,
+            });
+        }
+        if let Some(limit) = self.occupancy {
+            // Without a register count, the figure is an upper bound.
+            let best = launch.occupancy.fraction();
+            let hungry =
+                || gpu.occupancy(&Resources::nvidia(Some(255), resources.static_shared), &launch.geometry);
+            let known = resources.registers().is_some();
+            let passed = (known || best < limit || hungry().fraction() >= limit).then_some(best >= limit);
+            let bound = if known { "" } else { "at most " };
+            let [value, wanted] = [best, limit].map(percent);
+            let message =
+                format!("`{}` has an occupancy of {bound}{value}; --min-occupancy is {wanted}", step.name);
+            enter(Gate {
+                name: "min-occupancy".into(),
+                limit,
+                value: known.then_some(best),
+                passed,
+                message,
+            });
+        }
+    }
+}
+
+fn percent(fraction: f64) -> String {
+    format!("{}%", (fraction * 1e4).round() / 100.0)
+}
+
+fn slowdown(session: &mut Session, mut report: Report, limit: f64, emit: &dyn Fn(Event)) -> Report {
+    if report.device.as_ref().is_some_and(|device| device.kind == DeviceKind::Cpu) && !report.runs.is_empty()
+    {
+        let error = Diagnostic::error("`--max-slowdown` needs a GPU: the CPU device takes no times").help(
+            "without a GPU, gate on `--max-registers`, `--max-spills`, `--max-shared` and `--min-occupancy`",
+        );
+        return report.failing(Failure::unavailable(error));
+    }
+    let Some(stored) = &session.stored_baseline else { return report };
+    let expected: Vec<bool> = report.variants().map(|(variant, _)| stored.has(variant)).collect();
+    let baseline = stored.label().to_owned();
+    let mut rounds: Vec<Vec<Change>> = vec![Vec::new(); report.runs.len()];
+    for round in 1..=MOST_ROUNDS {
+        for (changes, run) in rounds.iter_mut().zip(&report.runs) {
+            changes.extend(
+                run.contrast.as_ref().filter(|_| report.stored_baseline.is_some()).and_then(|it| it.change),
+            );
+        }
+        let open = |(index, run): (usize, &Run)| {
+            expected.get(index) == Some(&true)
+                && run.status <= Status::Failed
+                && find(&rounds[index], limit) == Finding::Unsure
+        };
+        if round == MOST_ROUNDS || !report.runs.iter().enumerate().any(open) {
+            break;
+        }
+        emit(Event::Log(format!(
+            "{}: timing it against {baseline} again, in fresh processes",
+            report.path.display()
+        )));
+        // Opening the device again starts a new worker.
+        session.set_device(session.options.device.clone());
+        let Ok(again) = session.pass(&report.path.clone(), Vec::new(), Instant::now(), emit) else { break };
+        report = Arc::unwrap_or_clone(again);
+    }
+    for ((run, changes), expected) in report.runs.iter_mut().zip(&rounds).zip(expected) {
+        if expected && run.status <= Status::Failed {
+            conclude(run, changes, limit, &baseline);
+        }
+    }
+    report
+}
+
+/// `changes` holds one from each set of processes.
+fn find(changes: &[Change], limit: f64) -> Finding {
+    let surely_over = changes.iter().filter(|change| change.low > limit).count();
+    let always_over = changes.iter().all(|change| change.estimate > limit && change.low > 0.0);
+    let all_in = changes.len() == MOST_ROUNDS;
+    match () {
+        () if changes.iter().any(|change| change.high <= limit) => Finding::Within,
+        () if surely_over >= 2 || all_in && always_over => Finding::Beyond,
+        () => Finding::Unsure,
+    }
+}
+
+fn conclude(run: &mut Run, changes: &[Change], limit: f64, baseline: &str) {
+    let figures: Vec<_> = changes.iter().map(|change| format!("{:+.1}%", change.estimate * 100.0)).collect();
+    let figures = if figures.is_empty() { "no time".into() } else { figures.join(", then ") };
+    let message = format!("{figures} against {baseline}; --max-slowdown is {}", percent(limit));
+    let passed = match find(changes, limit) {
+        Finding::Within => Some(true),
+        Finding::Beyond => {
+            run.fail(Failure::failed(Diagnostic::error(format!(
+                "slower, confirmed in fresh processes: {message}"
+            ))));
+            Some(false)
+        }
+        Finding::Unsure if changes.iter().all(|change| !change.high.is_finite()) => {
+            let error = Diagnostic::error(format!("it could not be timed against {baseline}"));
+            run.fail(Failure::unavailable(
+                error.help("both must run on this GPU, with at least 5 `samples`"),
+            ));
+            None
+        }
+        Finding::Unsure => {
+            let warning =
+                Diagnostic::warning(format!("cannot tell whether it is within the limit: {message}"));
+            run.diagnostics
+                .push(warning.help("it is near the limit, or the GPU is busy: raise `timing.budget`"));
+            None
+        }
+    };
+    let value = changes.last().map(|change| change.estimate);
+    run.gates.push(Gate { name: "max-slowdown".into(), limit, value, passed, message });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::measure::Verdict;
+
+    #[test]
+    fn a_slowdown_counts_only_once_other_processes_see_it_too() {
+        use Finding::*;
+        // Each round is its estimate and the reach of its interval, in percent.
+        let cases: [(&[(f64, f64)], Finding, Status); 9] = [
+            (&[(0.0, 0.5)], Within, Status::Passed),
+            (&[(-40.0, 3.0)], Within, Status::Passed),
+            (&[(10.0, 1.0)], Unsure, Status::Passed),
+            (&[(10.0, 1.0), (10.0, 1.0)], Beyond, Status::Failed),
+            (&[(10.0, 1.0), (1.0, 1.0)], Within, Status::Passed),
+            (&[(8.0, 4.0), (7.0, 4.0), (9.0, 5.0)], Beyond, Status::Failed),
+            (&[(8.0, 4.0), (4.0, 4.0), (9.0, 5.0)], Unsure, Status::Passed),
+            (&[(50.0, f64::INFINITY); 3], Unsure, Status::Unavailable),
+            (&[], Unsure, Status::Unavailable),
+        ];
+        for (rounds, finding, status) in cases {
+            let change = |&(estimate, reach): &(f64, f64)| {
+                let [estimate, low, high] =
+                    [estimate, estimate - reach, estimate + reach].map(|it| it / 100.0);
+                Change { verdict: Verdict::CannotTell, estimate, low, high }
+            };
+            let (changes, mut run) = (rounds.iter().map(change).collect::<Vec<_>>(), Run::default());
+            conclude(&mut run, &changes, 0.05, "base");
+            assert_eq!((find(&changes, 0.05), run.status), (finding, status), "{rounds:?}");
+            assert_eq!(run.diagnostics.is_empty(), finding == Within, "{rounds:?}");
+        }
+    }
+}

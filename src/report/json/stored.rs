@@ -1,0 +1,155 @@
+//! History, differences and replays in JSON. docs/history.md lists the fields.
+
+use serde::Serialize;
+
+use super::Diagnostic;
+use crate::lab::{Agreement, Replayed};
+use crate::store::diff::{self, Time};
+use crate::store::{Listing, Saved};
+
+#[derive(Serialize)]
+pub struct History {
+    version: u32,
+    runs: Vec<Entry>,
+    diagnostics: Vec<Diagnostic>,
+}
+
+#[derive(Serialize)]
+struct Entry {
+    id: u64,
+    name: Option<String>,
+    note: Option<String>,
+    time: String,
+    status: String,
+    device: Option<String>,
+    median_us: Option<f64>,
+    git_commit: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Diff {
+    version: u32,
+    from: String,
+    to: String,
+    settings: Vec<Setting>,
+    sources: Vec<Source>,
+    times: Vec<Times>,
+    outputs: Vec<Output>,
+}
+
+#[derive(Serialize)]
+struct Setting {
+    name: String,
+    from: Option<String>,
+    to: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Source {
+    path: String,
+    diff: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Times {
+    variant: Option<String>,
+    from_us: Option<f64>,
+    to_us: Option<f64>,
+    change: Option<f64>,
+    caveat: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Output {
+    variant: Option<String>,
+    buffer: String,
+    identical: bool,
+}
+
+#[derive(Serialize)]
+pub struct Replay {
+    saved_at: String,
+    saved_status: String,
+    saved_device: Option<String>,
+    same_device: bool,
+    outputs: Vec<ReplayedOutput>,
+    time: Option<Times>,
+}
+
+#[derive(Serialize)]
+struct ReplayedOutput {
+    buffer: String,
+    result: &'static str,
+}
+
+impl From<&Listing> for History {
+    fn from(listing: &Listing) -> Self {
+        let runs = listing.entries.iter().cloned().map(|entry| Entry {
+            id: entry.id,
+            name: entry.label.name,
+            note: entry.label.note,
+            time: entry.time,
+            status: entry.status,
+            device: entry.device,
+            median_us: entry.median_us,
+            git_commit: entry.git_commit,
+        });
+        Self {
+            version: 1,
+            runs: runs.collect(),
+            diagnostics: listing.unreadable.iter().map(Into::into).collect(),
+        }
+    }
+}
+
+impl From<diff::Diff> for Diff {
+    fn from(diff: diff::Diff) -> Self {
+        let [from, to] = diff.labels;
+        let setting = |diff::Setting { name, values: [from, to] }| Setting { name, from, to };
+        let output = |diff::Output { variant, buffer, identical }| Output { variant, buffer, identical };
+        Self {
+            version: 1,
+            from,
+            to,
+            settings: diff.settings.into_iter().map(setting).collect(),
+            sources: diff.sources.into_iter().map(|it| Source { path: it.path, diff: it.hunks }).collect(),
+            times: diff.times.iter().map(Times::from).collect(),
+            outputs: diff.outputs.into_iter().map(output).collect(),
+        }
+    }
+}
+
+impl From<&Time> for Times {
+    fn from(time: &Time) -> Self {
+        let [from_us, to_us] = time.summaries.map(|summary| summary.map(|summary| summary.median));
+        Self {
+            variant: time.variant.clone(),
+            from_us,
+            to_us,
+            change: time.change(),
+            caveat: time.caveat.clone(),
+        }
+    }
+}
+
+impl Replay {
+    pub fn of(saved: &Saved, device: Option<String>, replayed: &Replayed) -> Self {
+        let output = |(buffer, agreement): &(String, Agreement)| ReplayedOutput {
+            buffer: buffer.clone(),
+            result: match agreement {
+                Agreement::Identical => "identical",
+                Agreement::WithinTolerance(_) => "within_tolerance",
+                Agreement::Differs => "changed",
+            },
+        };
+        let saved_device = saved.record.device.as_ref().map(|device| device.title());
+        Self {
+            saved_at: saved.record.time.clone(),
+            saved_status: replayed.saved_status.clone(),
+            same_device: saved_device == device,
+            saved_device,
+            outputs: replayed.outputs.iter().map(output).collect(),
+            time: replayed.time.as_ref().map(Times::from),
+        }
+    }
+}

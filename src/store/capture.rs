@@ -1,0 +1,264 @@
+//! Turns what a pass read and found into a record.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::SystemTime;
+
+use super::record::{self, File, Hash, KernelOrigin, Record, TensorOrigin};
+use super::{Saved, paths};
+use crate::blob::{Blob, Blobs, ContentId};
+use crate::diagnostic::Diagnostic;
+use crate::kernel::{self, Artifact, Descriptor, Format, LaunchHints, Scratch, Source, SourceFile};
+use crate::outcome::{DeviceInfo, LaunchReport, Run};
+use crate::plan::{Access, ArgValue, Element, KernelRequest, Origin, Step, StoredTensor, Variant};
+
+/// A record being put together.
+pub struct Capture {
+    folder: PathBuf,
+    record: Record,
+    blobs: Blobs,
+}
+
+impl Capture {
+    pub fn new(workspace: &Path, text: &[u8], status: &str) -> Self {
+        let (folder, mut blobs) = (paths::folder_of(workspace).to_owned(), Blobs::default());
+        let path = workspace.file_name().unwrap_or_default().display().to_string();
+        let record = Record {
+            version: record::VERSION,
+            klab: env!("CARGO_PKG_VERSION").into(),
+            time: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
+            git_commit: git_commit(&folder),
+            folder: Vec::new(),
+            workspace: File { path, hash: Hash(blobs.insert(Blob::new(text))) },
+            overrides: Vec::new(),
+            files: Vec::new(),
+            kernels: Vec::new(),
+            tensors: Vec::new(),
+            device: None,
+            status: status.into(),
+            problems: Vec::new(),
+            variants: Vec::new(),
+        };
+        Self { folder, record, blobs }
+    }
+
+    pub fn setting(
+        &mut self,
+        device: Option<&DeviceInfo>,
+        overrides: &[(String, String)],
+        said: &[Diagnostic],
+    ) {
+        self.record.device = device.map(record::Device::from);
+        (self.record.overrides, self.record.problems) = (overrides.to_vec(), problems(said));
+    }
+
+    pub fn kernel(&mut self, request: &KernelRequest, artifact: &Artifact) {
+        let spills = |entry: &kernel::Entry| Some((entry.name.clone(), entry.resources.spill_bytes()?));
+        let kernel = record::Kernel {
+            from: KernelOrigin::from(&request.source),
+            defines: request.defines.clone(),
+            flags: request.flags.clone(),
+            entries: request.entries.clone(),
+            image: self.keep(&SourceFile { name: artifact.name.clone(), text: artifact.image.clone() }),
+            ptx: artifact.ptx.as_ref().map(|ptx| self.keep(ptx)),
+            sources: artifact.sources.iter().map(|source| self.keep(source)).collect(),
+            instances: artifact.instances.clone(),
+            spill_bytes: artifact.entries.iter().filter_map(spills).collect(),
+            triton: artifact.hints.as_ref().map(record::Triton::from),
+        };
+        self.record.kernels.push(kernel);
+        if matches!(request.source, Source::File(_)) && artifact.sources.is_empty() {
+            // The file may have been saved again since. A fatbin's image is only a part of it.
+            let is_source = |bytes: &Vec<u8>| {
+                !artifact.members.is_empty()
+                    || artifact.format == Format::Ptx
+                        && kernel::ptx::clean(bytes).as_bytes() == artifact.image.bytes()
+            };
+            let text =
+                fs::read(&artifact.name).ok().filter(is_source).map_or(artifact.image.clone(), Blob::new);
+            self.file(artifact.name.as_ref(), text);
+        }
+    }
+
+    pub fn tensor(&mut self, from: &TensorOrigin, tensor: &StoredTensor) {
+        let hash = Hash(self.blobs.insert(tensor.bytes.clone()));
+        let (dtype, shape) = (tensor.dtype.name().into(), tensor.shape.clone());
+        let tensor = record::Tensor { from: from.clone(), dtype, shape, hash };
+        if !self.record.tensors.contains(&tensor) {
+            self.record.tensors.push(tensor);
+        }
+    }
+
+    pub fn file(&mut self, path: &Path, text: Blob) {
+        let file = self.keep(&SourceFile { name: path.display().to_string(), text });
+        if self.record.files.iter().all(|known| known.path != file.path) {
+            self.record.files.push(file);
+        }
+    }
+
+    /// Reads those of `watched` that are not yet kept in some form, up to `largest` bytes each.
+    pub fn other_files(&mut self, watched: &[PathBuf], largest: u64) {
+        let tensors = self.record.tensors.iter().filter_map(|tensor| tensor.from.path());
+        let known = self.record.files_on_disk().map(|file| file.path.as_str()).chain(tensors);
+        let known: Vec<_> = known.map(|path| kernel::joined(&self.folder, path)).collect();
+        for path in watched.iter().filter(|path| !known.contains(&kernel::joined(Path::new(""), path))) {
+            if fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() <= largest)
+                && let Ok(bytes) = fs::read(path)
+            {
+                self.file(path, Blob::new(bytes));
+            }
+        }
+    }
+
+    pub fn variant(&mut self, variant: &Variant, run: &Run, status: &str) {
+        self.record.variants.push(record::Variant::of(variant, run, status));
+    }
+
+    pub fn finish(mut self, label: String) -> Saved {
+        let files = self.record.files_on_disk().map(|file| file.path.as_str());
+        let tensors = self.record.tensors.iter().filter_map(|tensor| tensor.from.path());
+        self.record.folder = paths::climbed(&self.folder, files.chain(tensors));
+        Saved { label, record: self.record, blobs: self.blobs, trusted: true }
+    }
+
+    fn keep(&mut self, file: &SourceFile) -> File {
+        let path = match file.name.contains("${out}") {
+            true => file.name.clone(),
+            false => paths::relative(&self.folder, file.name.as_ref()),
+        };
+        File { path, hash: Hash(self.blobs.insert(file.text.clone())) }
+    }
+}
+
+fn git_commit(folder: &Path) -> Option<String> {
+    let mut git = Command::new("git");
+    git.args(["rev-parse", "HEAD"]).current_dir(Path::new(".").join(folder)).stdin(Stdio::null());
+    let output = git.output().ok().filter(|output| output.status.success())?;
+    Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+}
+
+fn problems(diagnostics: &[Diagnostic]) -> Vec<String> {
+    diagnostics.iter().filter(|said| said.is_error()).map(|said| said.message.clone()).collect()
+}
+
+impl record::Variant {
+    pub fn of(variant: &Variant, run: &Run, status: &str) -> Self {
+        let checks = run.checks.iter().map(|check| record::Check {
+            buffer: variant.buffers[check.buffer].name.clone(),
+            passed: check.passed,
+            compared: check.comparison.compared,
+            failed: check.comparison.failed,
+            max_abs_error: Some(check.comparison.max_abs_error).filter(|error| error.is_finite()),
+        });
+        let buffers = variant.buffers.iter().zip(&run.buffers).enumerate().map(|(id, (buffer, report))| {
+            let matters = report.changed || variant.checks.iter().any(|check| check.buffer == id);
+            record::Buffer {
+                name: buffer.name.clone(),
+                dtype: buffer.dtype().name().into(),
+                shape: buffer.scalar_shape(),
+                output: matters
+                    && buffer.access != Some(Access::Workspace)
+                    && buffer.element != Element::Pointer,
+                digest: format!("{:016x}", report.survey.digest),
+                hash: None,
+            }
+        });
+        let launches = variant.steps.iter().zip(&run.launches);
+        Self {
+            name: variant.name.clone(),
+            status: status.into(),
+            vars: variant.vars.clone(),
+            launches: launches.map(|(step, report)| launch(variant, step, report)).collect(),
+            checks: checks.collect(),
+            buffers: buffers.collect(),
+            timing: run.timing.as_ref().map(|timing| record::Timing {
+                method: timing.method.name().into(),
+                cache: timing.cache.name().into(),
+                median_us: timing.summary.median,
+                samples_us: timing.samples_us.clone(),
+            }),
+            problems: problems(&run.diagnostics),
+        }
+    }
+}
+
+fn launch(variant: &Variant, step: &Step, report: &LaunchReport) -> record::Launch {
+    let args = step.args.iter().map(|arg| match &arg.value {
+        ArgValue::Buffer(id) => variant.buffers[*id].name.clone(),
+        ArgValue::Other { text, .. } => text.clone(),
+    });
+    let (geometry, resources) = (&report.geometry, &report.resources);
+    record::Launch {
+        name: step.name.clone(),
+        entry: step.entry.name.clone(),
+        grid: geometry.grid.0,
+        block: geometry.block.0,
+        cluster: geometry.cluster.map(|cluster| cluster.0),
+        shared: geometry.shared,
+        carveout: geometry.carveout,
+        cooperative: geometry.cooperative,
+        args: args.collect(),
+        registers: resources.registers(),
+        spill_bytes: resources.spill_bytes(),
+        static_shared: resources.static_shared,
+        blocks_per_sm: report.occupancy.blocks_per_sm,
+    }
+}
+
+impl From<&DeviceInfo> for record::Device {
+    fn from(device: &DeviceInfo) -> Self {
+        Self {
+            kind: device.kind.name().into(),
+            name: device.name.clone(),
+            gpu: device.gpu.name.clone(),
+            arch: device.gpu.arch.to_string(),
+            sms: device.gpu.sms,
+            memory: device.gpu.memory,
+            l2: device.gpu.l2,
+            driver: device.driver.clone(),
+        }
+    }
+}
+
+impl From<&LaunchHints> for record::Triton {
+    fn from(hints: &LaunchHints) -> Self {
+        let scratch = |&Scratch { bytes_per_block, align }| record::Scratch { bytes_per_block, align };
+        let descriptor = |Descriptor { box_shape, element_bytes, swizzle }| record::Descriptor {
+            box_shape,
+            element_bytes,
+            swizzle,
+        };
+        Self {
+            block: hints.block.0,
+            shared: hints.shared,
+            cluster: hints.cluster.map(|cluster| cluster.0),
+            cooperative: hints.cooperative,
+            scratch: hints.scratch.iter().map(scratch).collect(),
+            descriptors: hints.descriptors.iter().cloned().map(descriptor).collect(),
+        }
+    }
+}
+
+impl From<&Source> for KernelOrigin {
+    fn from(source: &Source) -> Self {
+        match source {
+            Source::File(path) => Self::File(path.display().to_string()),
+            Source::Inline { text, .. } => Self::Inline(Hash(ContentId::of(text.as_bytes()))),
+            Source::Command { run, .. } => Self::Build(run.clone()),
+        }
+    }
+}
+
+impl From<&Origin<'_>> for TensorOrigin {
+    fn from(origin: &Origin) -> Self {
+        match *origin {
+            Origin::File { path, key } => Self::File { path: path.into(), key: key.map(String::from) },
+            Origin::Command { call, output, .. } => Self::Command {
+                run: call.command.clone(),
+                output: output.into(),
+                vars: serde_json::Value::from(call.vars.clone()).to_string(),
+            },
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! What a user means by a RUN: a bundle, or an id or a name in a history.
+
+use std::path::{Path, PathBuf};
+
+use super::{Entry, History, Saved, bundle, record};
+use crate::diagnostic::{Diagnostic, nearest};
+
+/// The newest run that gave results.
+const LAST: &str = "last";
+
+/// `workspace` says whose history to look in. Without one, `FILE@RUN` does, or else the current folder.
+pub fn find(run: &str, workspace: Option<&Path>, trust: bool) -> Result<Saved, Diagnostic> {
+    if !is_in_history(run) {
+        return bundle::open(run.as_ref(), trust);
+    }
+    let (named, run) = split_workspace(run);
+    let (history, id) = find_in_history(run, named.or(workspace))?;
+    history.open(id)
+}
+
+/// `FILE@RUN` in its two parts.
+pub fn split_workspace(run: &str) -> (Option<&Path>, &str) {
+    let split = run.rsplit_once('@').filter(|(file, _)| Path::new(file).is_file());
+    split.map_or((None, run), |(file, run)| (Some(file.as_ref()), run))
+}
+
+/// As opposed to a bundle.
+pub fn is_in_history(run: &str) -> bool {
+    let is_path = Path::new(run).is_file() || run.contains('/') || bundle::has_extension(run.as_ref());
+    !is_path || run.parse::<u64>().is_ok() || split_workspace(run).0.is_some()
+}
+
+pub fn find_in_history(run: &str, workspace: Option<&Path>) -> Result<(History, u64), Diagnostic> {
+    let history = workspace.map_or_else(nearest_history, |workspace| Ok(History::beside(workspace)))?;
+    if let Some(id) = run.parse().ok().filter(|id| history.run_path(*id).exists()) {
+        return Ok((history, id));
+    }
+    let file_name = workspace.and_then(Path::file_name).map(|name| name.to_string_lossy());
+    let entries = history.list(file_name.as_deref()).entries;
+    let found: Vec<&Entry> = match run {
+        LAST => entries.iter().rfind(|entry| record::gave_results(&entry.status)).into_iter().collect(),
+        _ => entries.iter().filter(|entry| entry.label.name.as_deref() == Some(run)).collect(),
+    };
+    match found[..] {
+        [only] => Ok((history, only.id)),
+        [first, .., last] if first.workspace != last.workspace => {
+            Err(Diagnostic::error(format!("several workspaces have a run named `{run}`"))
+                .help(format!("say which, as `{}@{run}`", first.workspace)))
+        }
+        [.., newest] => Ok((history, newest.id)),
+        [] => {
+            let shown = workspace.map_or("FILE".into(), |workspace| workspace.display().to_string());
+            let help = match nearest(run, entries.iter().filter_map(|entry| entry.label.name.as_deref())) {
+                Some(meant) => format!("did you mean `{meant}`?"),
+                None => {
+                    format!("a run is an id, a name, `{LAST}` or a bundle; `klab history {shown}` lists them")
+                }
+            };
+            let place = workspace.unwrap_or(&history.root).display();
+            Err(Diagnostic::error(format!("there is no run `{run}` in the history of {place}")).help(help))
+        }
+    }
+}
+
+/// That of the current folder, or the only one in a folder just below it.
+fn nearest_history() -> Result<History, Diagnostic> {
+    let has_history = |folder: &PathBuf| folder.join(History::FOLDER).is_dir();
+    let below = std::fs::read_dir(".").into_iter().flatten().flatten().map(|entry| entry.file_name().into());
+    match &below.filter(has_history).collect::<Vec<_>>()[..] {
+        _ if has_history(&PathBuf::new()) => Ok(History::within("".as_ref())),
+        [only] => Ok(History::within(only)),
+        _ => Err(Diagnostic::error("this folder has no history")
+            .help("name the workspace with the run, as `workspaces/saxpy.yaml@12`")),
+    }
+}
+
+pub(super) fn check_name(name: &str) -> Result<(), Diagnostic> {
+    let ambiguous = name == LAST || name.parse::<u64>().is_ok() || bundle::has_extension(name.as_ref());
+    if ambiguous || name.contains(['/', '@']) || name.contains(char::is_control) {
+        let help =
+            format!("a name is not a number or `{LAST}`, has no `/` or `@`, and does not end in .klab");
+        return Err(Diagnostic::error(format!("`{name}` cannot name a run")).help(help));
+    }
+    Ok(())
+}

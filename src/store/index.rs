@@ -1,0 +1,105 @@
+//! One line a run, so that a long history lists quickly. Only a cache: what it lacks is read from the records.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::record::Record;
+use super::{History, Label};
+use crate::diagnostic::{Diagnostic, Severity};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Entry {
+    pub id: u64,
+    pub workspace: String,
+    pub time: String,
+    pub status: String,
+    pub device: Option<String>,
+    /// Of the fastest variant.
+    pub median_us: Option<f64>,
+    pub git_commit: Option<String>,
+    /// The record, and the contents that no other run accounts for.
+    pub(super) bytes: u64,
+    #[serde(skip)]
+    pub label: Label,
+}
+
+pub struct Listing {
+    /// The oldest first.
+    pub entries: Vec<Entry>,
+    /// A warning for each record that cannot be read.
+    pub unreadable: Vec<Diagnostic>,
+}
+
+impl Entry {
+    pub(super) fn of(id: u64, record: &Record, bytes: u64) -> Self {
+        let medians = record.variants.iter().filter_map(|variant| Some(variant.timing.as_ref()?.median_us));
+        Self {
+            id,
+            workspace: record.workspace.path.clone(),
+            time: record.time.clone(),
+            status: record.status.clone(),
+            device: record.device.as_ref().map(|device| device.title()),
+            median_us: medians.reduce(f64::min),
+            git_commit: record.git_commit.clone(),
+            bytes,
+            label: Label::default(),
+        }
+    }
+}
+
+impl History {
+    /// The runs of the workspace with this file name, or of all.
+    pub fn list(&self, workspace: Option<&str>) -> Listing {
+        let (ids, labelled) = (self.ids("runs"), self.ids("labels"));
+        let index = fs::read(self.index_path()).unwrap_or_default();
+        let lines = index.split(|&byte| byte == b'\n').filter(|line| !line.is_empty());
+        let mut indexed: HashMap<u64, Entry> = lines
+            .filter_map(|line| serde_json::from_slice::<Entry>(line).ok())
+            .map(|it| (it.id, it))
+            .collect();
+        let (mut entries, mut unreadable, mut missed) = (Vec::new(), Vec::new(), Vec::new());
+        for id in ids {
+            let read = || {
+                let bytes = fs::metadata(self.run_path(id)).map_or(0, |file| file.len());
+                self.record(id)
+                    .map(|record| Entry::of(id, &record, bytes))
+                    .inspect(|it| missed.push(it.clone()))
+            };
+            match indexed.remove(&id).map_or_else(read, Ok) {
+                Ok(entry) if workspace.is_some_and(|name| name != entry.workspace) => {}
+                Ok(entry) if labelled.binary_search(&id).is_err() => entries.push(entry),
+                Ok(entry) => entries.push(Entry { label: self.label(id), ..entry }),
+                Err(error) => unreadable.push(Diagnostic { severity: Severity::Warning, ..error }),
+            }
+        }
+        if !missed.is_empty() {
+            self.append_to_index(&missed);
+        }
+        Listing { entries, unreadable }
+    }
+
+    pub(super) fn append_to_index(&self, entries: &[Entry]) {
+        let file = File::options().append(true).create(true).open(self.index_path());
+        // A line that is lost costs only time.
+        let _ = file.and_then(|mut file| file.write_all(&lines(entries)));
+    }
+
+    pub(super) fn replace_index(&self, entries: &[Entry]) -> io::Result<()> {
+        Ok(self.draft(&lines(entries), false)?.persist(self.index_path()).map(drop)?)
+    }
+
+    fn index_path(&self) -> PathBuf {
+        self.root.join("index")
+    }
+}
+
+/// Each starts a line, so that it does not join one that was cut short.
+fn lines(entries: &[Entry]) -> Vec<u8> {
+    let line =
+        |entry| [b"\n", &serde_json::to_vec(entry).expect("entries have only string keys")[..]].concat();
+    entries.iter().flat_map(line).collect()
+}

@@ -1,0 +1,71 @@
+//! Keeps a history within its bounds by dropping its oldest runs, and then the contents that no run names.
+
+use std::collections::HashSet;
+use std::fs::{self, TryLockError};
+use std::io;
+
+use super::{Entry, History};
+
+const MOST_RUNS: usize = 10_000;
+
+impl History {
+    /// Labelled runs stay, and do not count. So do the newest run and those that this klab cannot read.
+    pub fn prune(&self, most_bytes: u64) -> io::Result<()> {
+        let within = |entries: &[Entry]| {
+            let labelled = self.ids("labels");
+            let counted = || entries.iter().filter(|entry| labelled.binary_search(&entry.id).is_err());
+            counted().count() <= MOST_RUNS && counted().map(|entry| entry.bytes).sum::<u64>() <= most_bytes
+        };
+        if within(&self.list(None).entries) {
+            return Ok(());
+        }
+        let lock = self.lock_file()?;
+        if matches!(lock.try_lock(), Err(TryLockError::WouldBlock)) {
+            // Whoever is writing prunes next.
+            return Ok(());
+        }
+        // A tenth goes at once, so that this slow walk is rare.
+        let named = self.drop_oldest(MOST_RUNS / 10 * 9, most_bytes / 10 * 9)?;
+        let files = |folder| fs::read_dir(self.root.join(folder)).into_iter().flatten().flatten();
+        let unnamed = files("objects").filter(|file| !named.contains(file.file_name().as_encoded_bytes()));
+        unnamed.chain(files("drafts")).try_for_each(|file| fs::remove_file(file.path()))
+    }
+
+    /// Gives the hashes that the remaining runs name.
+    fn drop_oldest(&self, most_runs: usize, most_bytes: u64) -> io::Result<HashSet<Vec<u8>>> {
+        let (mut entries, labelled, mut named) =
+            (self.list(None).entries, self.ids("labels"), HashSet::new());
+        let listed: HashSet<u64> = entries.iter().map(|entry| entry.id).collect();
+        let is_exempt = |id: &u64| labelled.binary_search(id).is_ok() || !listed.contains(id);
+        for id in self.ids("runs").into_iter().filter(is_exempt) {
+            named.extend(hashes(&fs::read(self.run_path(id))?));
+        }
+        let (mut runs, mut bytes, mut dropped) = (0, 0, HashSet::new());
+        for entry in entries.iter_mut().rev().filter(|entry| !is_exempt(&entry.id)) {
+            if dropped.is_empty() {
+                let json = fs::read(self.run_path(entry.id))?;
+                let own: HashSet<_> = hashes(&json).filter(|hash| !named.contains(hash)).collect();
+                let size =
+                    |hash| fs::metadata(self.root.join("objects").join(&*String::from_utf8_lossy(hash)));
+                let contents: u64 = own.iter().flat_map(|hash| size(hash)).map(|file| file.len()).sum();
+                entry.bytes = json.len() as u64 + contents;
+                (runs, bytes) = (runs + 1, bytes + entry.bytes);
+                if runs == 1 || runs <= most_runs && bytes <= most_bytes {
+                    named.extend(own);
+                    continue;
+                }
+            }
+            fs::remove_file(self.run_path(entry.id))?;
+            dropped.insert(entry.id);
+        }
+        entries.retain(|entry| !dropped.contains(&entry.id));
+        // On a full disk the old index serves, and the room is made all the same.
+        let _ = self.replace_index(&entries);
+        Ok(named)
+    }
+}
+
+/// Found in the text, so that a record of any version keeps its contents.
+fn hashes(json: &[u8]) -> impl Iterator<Item = Vec<u8>> {
+    json.split(|byte| !byte.is_ascii_hexdigit()).filter(|word| word.len() == 64).map(<[u8]>::to_vec)
+}

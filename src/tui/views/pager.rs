@@ -1,0 +1,69 @@
+//! Lines of text to scroll through, coloured as a diff.
+
+use crossterm::event::MouseEvent;
+use ratatui::buffer::Buffer;
+use ratatui::style::{Color, Stylize};
+
+use super::{Flow, View};
+use crate::tui::app::App;
+use crate::tui::keys::Motion;
+use crate::tui::{theme, widgets};
+
+const SIDESTEP: usize = 8;
+
+pub struct Pager {
+    title: String,
+    lines: Vec<String>,
+    top: usize,
+    left: usize,
+}
+
+impl Pager {
+    pub fn new(title: impl Into<String>, lines: Vec<String>) -> Self {
+        Self { title: title.into(), lines, top: 0, left: 0 }
+    }
+
+    fn go(&mut self, app: &App, motion: Motion) {
+        let height = usize::from(super::inside(app.layout.body).height);
+        match motion {
+            Motion::Left => self.left = self.left.saturating_sub(SIDESTEP),
+            Motion::Right => self.left += SIDESTEP,
+            _ => self.top = motion.in_list(self.top, self.lines.len().saturating_sub(height) + 1, height),
+        }
+    }
+}
+
+impl View for Pager {
+    fn draw(&self, app: &App, buffer: &mut Buffer) {
+        let inside = super::window(buffer, app.layout.body, &self.title);
+        let color = |line: &str| match line.chars().next() {
+            Some('+') => theme::GOOD,
+            Some('-') => theme::BAD,
+            Some('@') => theme::MUTED,
+            _ => Color::Reset,
+        };
+        let lines = self.lines.iter().skip(self.top).take(inside.height.into());
+        let lines =
+            lines.map(|line| widgets::scrolled(vec![widgets::shown(line).fg(color(line))], self.left));
+        widgets::put_lines(buffer, inside, lines);
+        widgets::scrollbar(buffer, inside, self.top, self.lines.len());
+    }
+
+    fn key(&mut self, app: &mut App, key: &str) -> Flow {
+        match super::motion(key) {
+            Some(motion) => self.go(app, motion),
+            None if ["esc", "q", "enter"].contains(&key) => return Flow::Close,
+            None => {}
+        }
+        Flow::Stay
+    }
+
+    fn mouse(&mut self, app: &mut App, mouse: MouseEvent) -> Flow {
+        super::wheel(mouse).into_iter().for_each(|motion| self.go(app, motion));
+        Flow::Stay
+    }
+
+    fn hints(&self) -> Vec<(&'static str, &'static str)> {
+        vec![("↑↓←→", "scroll"), ("esc", "close")]
+    }
+}
