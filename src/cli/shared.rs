@@ -40,7 +40,14 @@ impl Shared {
     pub fn lab_options(&self) -> lab::Options {
         let ((route, device), gpu) =
             (self.destinations().pop().unwrap_or_default(), self.gpu_name().to_owned());
-        lab::Options { device, gpu, route, overrides: self.overrides.clone(), trust: self.trust, run: Default::default() }
+        lab::Options {
+            device,
+            gpu,
+            route,
+            overrides: self.overrides.clone(),
+            trust: self.trust,
+            run: Default::default(),
+        }
     }
 
     /// Each `--device` behind each `--via`. Only a sweep can use more than one.

@@ -55,7 +55,7 @@ impl Default for Preparer {
     fn default() -> Self {
         let builder = Builder::default();
         let cancel = builder.cancel.clone();
-Self { cancel, assemble: false, trust: false, builder, data: Arc::default(), seal: None }
+        Self { cancel, assemble: false, trust: false, builder, data: Arc::default(), seal: None }
     }
 }
 
@@ -70,7 +70,9 @@ impl Preparer {
         log: &mut dyn FnMut(String),
     ) -> Preparation {
         let file = path.display().to_string();
-        self.gather(path, Some(text), request, compiler, log, |materials| plan::plan(&file, text, request, materials))
+        self.gather(path, Some(text), request, compiler, log, |materials| {
+            plan::plan(&file, text, request, materials)
+        })
     }
 
     /// As `prepare`, with any way of planning.
@@ -144,7 +146,12 @@ impl Preparer {
         Preparation { result, warnings, watched: files, watched_globs: globs }
     }
 
-    fn sealed(&mut self, path: &Path, text: Option<&str>, request: &Request) -> Result<Option<Sealed>, Diagnostic> {
+    fn sealed(
+        &mut self,
+        path: &Path,
+        text: Option<&str>,
+        request: &Request,
+    ) -> Result<Option<Sealed>, Diagnostic> {
         let Some(found) = crate::store::seal_over(path).filter(|_| !self.trust) else { return Ok(None) };
         let kept = self.seal.take().filter(|seal| seal.path == found);
         let seal = self.seal.insert(kept.map_or_else(|| Seal::open(found).map(Arc::new), Ok)?).clone();

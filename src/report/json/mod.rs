@@ -4,8 +4,8 @@ mod diagnostic;
 mod launch;
 mod profile;
 mod results;
-mod sweep;
 mod stored;
+mod sweep;
 mod timing;
 
 use std::collections::BTreeMap;
@@ -17,8 +17,8 @@ use crate::outcome::{self, DeviceInfo};
 use crate::plan::Variant;
 use crate::store::Saved;
 pub use diagnostic::Diagnostic;
-pub use sweep::Sweep;
 pub use stored::{Diff, History};
+pub use sweep::Sweep;
 
 #[derive(Serialize)]
 pub struct Document {
