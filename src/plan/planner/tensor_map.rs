@@ -53,7 +53,13 @@ impl Planner<'_, '_> {
             l2_promotion: l2_promotion?.unwrap_or(if hint.is_some() { 128 } else { 0 }),
             nan_fill: declared.nan_fill.as_ref().is_some_and(|fill| fill.value),
         };
-        let mut refusals = broken_rules(&map, &buffer, innermost);
+        if map.interleave == 32 && map.swizzle != 32 {
+            let warning = Diagnostic::warning(
+                "the driver takes `interleave: 32` without `swizzle: 32`, but NVIDIA documents it as required",
+            );
+            self.report(span, warning);
+        }
+        let mut refusals = broken_rules(&map, &buffer, innermost, self.gpu.limits.shared_per_sm);
         if !matches!(self.gpu.arch, Arch::Nvidia(90..)) {
             refusals.push(Diagnostic::error(format!(
                 "tensor maps need sm_90 or later, and {} is {}",
@@ -130,8 +136,8 @@ impl Planner<'_, '_> {
     }
 }
 
-/// `innermost` is the stride of the last axis, in bytes.
-fn broken_rules(map: &TensorMap, buffer: &Buffer, innermost: u64) -> Vec<Diagnostic> {
+/// `innermost` is the stride of the last axis and `shared` the shared memory of an SM, both in bytes.
+fn broken_rules(map: &TensorMap, buffer: &Buffer, innermost: u64, shared: u32) -> Vec<Diagnostic> {
     let (name, size, rank) = (&buffer.name, map.dtype.size(), map.dims.len());
     let align = if map.interleave == 32 { 32 } else { 16 };
     let row = u64::from(map.box_dims[0]) * size;
@@ -151,7 +157,6 @@ fn broken_rules(map: &TensorMap, buffer: &Buffer, innermost: u64) -> Vec<Diagnos
         format!("`interleave` needs at least 3 axes, and `{name}` has {rank}"),
         "",
     );
-    rule(map.interleave != 32 || map.swizzle == 32, "`interleave: 32` needs `swizzle: 32`".into(), "");
     rule(
         !map.nan_fill || map.dtype.is_float() && size > 1,
         format!("`oob_fill: nan` needs a float of 16 bits or more, not {}", map.dtype),
@@ -189,12 +194,20 @@ fn broken_rules(map: &TensorMap, buffer: &Buffer, innermost: u64) -> Vec<Diagnos
         );
         rule(*stride < 1 << 40, format!("{described}; a tensor map needs less than 2^40"), "");
     }
+    // NVIDIA documents the first of these only without interleaving and the second not at all, but the driver holds to both.
+    rule(
+        row.is_multiple_of(16),
+        format!("{box_row}; it must be a multiple of 16"),
+        "`box` is in the buffer's own axis order",
+    );
+    let moved = map.box_dims.iter().zip(&map.element_strides).map(|(length, step)| u64::from(length / step));
+    let moved = moved.fold(size, u64::saturating_mul);
+    rule(
+        moved <= shared.into(),
+        format!("the box holds {moved} bytes; the limit is an SM's shared memory, {shared}"),
+        "",
+    );
     if map.interleave == 0 {
-        rule(
-            row.is_multiple_of(16),
-            format!("{box_row}; it must be a multiple of 16"),
-            "`box` is in the buffer's own axis order",
-        );
         let help = format!("make the box's last size at most {}", u64::from(map.swizzle) / size);
         rule(
             map.swizzle == 0 || row <= map.swizzle.into(),

@@ -132,12 +132,20 @@ fn holds_tensor_maps_to_the_drivers_rules() {
         ("buffer: a, box: [8, 8], element_strides: [9, 1]", "the limit is 8"),
         ("buffer: a, box: [8, 8], interleave: 16", "at least 3 axes"),
         ("buffer: a, box: [8, 8], type: f32", "another size"),
-        ("buffer: b, box: [1, 8, 8], interleave: 32", "needs `swizzle: 32`"),
+        ("buffer: b, box: [1, 8, 3], interleave: 16", "3 × 4 = 12 bytes; it must be a multiple of 16"),
+        ("buffer: b, box: [1, 229, 256]", "234496 bytes; the limit is an SM's shared memory, 233472"),
         ("buffer: b, box: [1, 8, 8], oob_fill: nan", "not i32"),
         ("buffer: odd, box: [8, 8]", "starts at byte 8"),
         ("buffer: turned, box: [8, 8]", "a stride of 128 elements; a tensor map needs 1"),
     ] {
         kernel(MAP, "").refuses(&with_args(&format!("{{tensor_map: {{{options}}}}}")), words);
+    }
+    for options in [
+        "box: [1, 228, 256]",
+        "box: [2, 228, 256], element_strides: [2, 1, 1]",
+        "box: [1, 8, 8], interleave: 32",
+    ] {
+        kernel(MAP, "").step(&with_args(&format!("{{tensor_map: {{buffer: b, {options}}}}}")));
     }
     let mut ampere = Bench { gpu: Some("a100"), ..kernel(MAP, "") };
     ampere.refuses(&with_args("{tensor_map: {buffer: a, box: [8, 8]}}"), "need sm_90");
