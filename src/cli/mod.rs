@@ -101,11 +101,14 @@ pub fn main() -> ExitCode {
 
 fn dispatch(command: Option<Command>, file: Option<PathBuf>, shared: &Shared) -> Result<Status, Failure> {
     if shared.destinations().len() > 1 && !matches!(command, None | Some(Command::Tune(_))) {
-        return Err(Diagnostic::error("only `klab tune` takes several `--device` or `--via`").into());
+        return Err(
+            Diagnostic::error("only `klab tune` and the UI take several `--device` or `--via`").into()
+        );
     }
     let Some(command) = command else {
         let color = shared.color_on(&std::io::stdout());
-        return crate::tui::run(file, shared.lab_options(), color).map(|()| Status::Passed);
+        return crate::tui::run(file, shared.lab_options(), shared.destinations().split_off(1), color)
+            .map(|()| Status::Passed);
     };
     match command {
         Command::Run(args) => run::run(args, shared),

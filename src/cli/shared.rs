@@ -39,7 +39,7 @@ impl Shared {
 
     pub fn lab_options(&self) -> lab::Options {
         let ((route, device), gpu) =
-            (self.destinations().pop().unwrap_or_default(), self.gpu_name().to_owned());
+            (self.destinations().swap_remove(0), self.gpu_name().to_owned());
         lab::Options {
             device,
             gpu,
@@ -50,7 +50,7 @@ impl Shared {
         }
     }
 
-    /// Each `--device` behind each `--via`. Only a sweep can use more than one.
+    /// Each `--device` behind each `--via`. Only a sweep uses more than the first.
     pub fn destinations(&self) -> Vec<(Route, String)> {
         let route = |command: &str| match command.trim() {
             "" | "local" => Route::Local,

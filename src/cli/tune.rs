@@ -161,7 +161,9 @@ fn follow(sweep: &Sweep, shared: &Shared, signal: &AtomicUsize) {
 
 fn deliver(args: &Args, results: &Results) -> Result<(), Failure> {
     if let Some(path) = args.csv.as_ref().filter(|_| !results.rankings.is_empty()) {
-        sweep::write_csv(path, results).map_err(|error| cannot_write(path, &error))?;
+        File::create(path)
+            .and_then(|file| sweep::write_csv(file, results))
+            .map_err(|error| cannot_write(path, &error))?;
     }
     if !args.write || results.state != State::Complete {
         return Ok(());

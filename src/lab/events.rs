@@ -24,6 +24,8 @@ pub enum Command {
     Pause(bool),
     /// As `--device` takes it.
     Device(String),
+    /// Lets go of the device, and of any login or allocation behind it, until the next run.
+    Release,
     /// Runs again with these options, and keeps them.
     Configure(crate::runner::Options),
     /// Makes the last good run the baseline, or goes back to comparing each run with the one before.

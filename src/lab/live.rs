@@ -181,6 +181,7 @@ impl Controller {
                 self.change(move |session| session.options.run = options);
                 self.rerun();
             }
+            Command::Release => self.change(Session::release),
             Command::Pin(pinned) => self.change(move |session| session.pin(pinned)),
             Command::Baseline(saved) => self.change(move |session| session.set_baseline(Some(saved))),
             Command::Save(path) => {

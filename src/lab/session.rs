@@ -83,6 +83,11 @@ impl Session {
         self.device = None;
     }
 
+    /// The next pass connects again.
+    pub fn release(&mut self) {
+        (self.link, self.device) = (None, None);
+    }
+
     /// Keeps the last good run as the baseline, or lets each run follow the one before.
     pub fn pin(&mut self, pinned: bool) {
         self.pinned = self.last_good.clone().filter(|_| pinned);
@@ -182,7 +187,7 @@ impl Session {
 
     fn forget_link(&mut self, why: &Failure, emit: &dyn Fn(Event)) {
         why.diagnostics.iter().for_each(|why| emit(Event::Log(format!("{}\nreconnecting", why.message))));
-        (self.link, self.device) = (None, None);
+        self.release();
     }
 
     fn attempt(

@@ -21,6 +21,7 @@ use super::views::View;
 use crate::diagnostic::Severity;
 use crate::lab::{self, Command, Event, Report};
 use crate::store::Saved;
+use crate::worker::Route;
 
 const SPINNER_FRAME: Duration = Duration::from_millis(100);
 const NOTICE_LIFE: Duration = Duration::from_secs(3);
@@ -50,6 +51,8 @@ pub struct Notice {
 pub struct App {
     pub color: bool,
     pub options: lab::Options,
+    /// From further `--via` and `--device` flags, for a sweep.
+    pub further_destinations: Vec<(Route, String)>,
     pub file: Option<WorkspaceFile>,
     pub results: Results,
     pub problem: Option<Problem>,
@@ -77,6 +80,7 @@ impl App {
         Self {
             color,
             options,
+            further_destinations: Vec::new(),
             file: None,
             results: Results::default(),
             problem: None,
@@ -252,7 +256,8 @@ impl App {
     pub fn next_tick(&self) -> Option<Duration> {
         let notice =
             self.notice.as_ref().map(|notice| notice.until.saturating_duration_since(Instant::now()));
-        self.results.phase.map(|_| SPINNER_FRAME).or(notice)
+        let moving = self.results.phase.is_some() || self.views.iter().any(|view| view.is_live());
+        moving.then_some(SPINNER_FRAME).or(notice)
     }
 
     pub fn tick(&mut self, now: Instant) {

@@ -25,6 +25,11 @@ pub fn turn_step(app: &mut App, forward: bool) {
     }
 }
 
+fn switch_device(app: &mut App, name: &str) {
+    app.options.device = name.into();
+    app.send(Command::Device(name.into()));
+}
+
 pub fn device(app: &mut App) {
     let devices = [
         (DeviceKind::Cuda, "the first NVIDIA GPU"),
@@ -34,7 +39,7 @@ pub fn device(app: &mut App) {
     let current =
         app.results.device.as_ref().and_then(|now| devices.iter().position(|(kind, _)| *kind == now.kind));
     let item = |(kind, about): (DeviceKind, &str)| {
-        Item::new(kind.name(), about, move |app| app.send(Command::Device(kind.name().into())))
+        Item::new(kind.name(), about, move |app| switch_device(app, kind.name()))
     };
     let mut items = Vec::from(devices.map(item));
     items.push(Item::new("other…", "a GPU by its number", |app| {
@@ -43,7 +48,7 @@ pub fn device(app: &mut App) {
             "As --device takes it: cuda:1",
             TextBox::new("cuda:"),
             |app, name| {
-                app.send(Command::Device(name.into()));
+                switch_device(app, name);
                 Ok(())
             },
         ));

@@ -44,6 +44,7 @@ const LAB: &[Command] = &[
     Command::new("p", "Pause or resume running on save", pause),
     Command::new("S", "Turn the sanitizer on or off", sanitize),
     Command::new("P", "Turn the line profile on or off", profile),
+    Command::new("T", "Tune: run the sweep", super::views::tune::open),
     Command::new("!", "Go to the problem", go_to_problem),
     Command::new(".", "Next variant", |app| choices::turn_variant(app, true)),
     Command::new(",", "Previous variant", |app| choices::turn_variant(app, false)),

@@ -29,9 +29,15 @@ use app::App;
 
 use crate::diagnostic::{Diagnostic, Failure};
 use crate::lab;
+use crate::worker::Route;
 
 /// Opens a workspace or a bare kernel; with neither, the picker.
-pub fn run(file: Option<PathBuf>, mut options: lab::Options, color: bool) -> Result<(), Failure> {
+pub fn run(
+    file: Option<PathBuf>,
+    mut options: lab::Options,
+    further_destinations: Vec<(Route, String)>,
+    color: bool,
+) -> Result<(), Failure> {
     if !stdin().is_terminal()
         || !stdout().is_terminal()
         || std::env::var_os("TERM").is_some_and(|name| name == "dumb")
@@ -43,6 +49,7 @@ pub fn run(file: Option<PathBuf>, mut options: lab::Options, color: bool) -> Res
     }
     options.run.previews = true;
     let mut app = App::new(color, options);
+    app.further_destinations = further_destinations;
     match file {
         Some(file) => picker::open_file(&mut app, &file)?,
         None => picker::open(&mut app),

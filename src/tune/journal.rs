@@ -36,8 +36,10 @@ impl Journal {
         let name = ContentId::of(workspace.canonicalize().unwrap_or_default().as_os_str().as_encoded_bytes());
         let mut bytes = Vec::new();
         let mut open = || {
-            let folder =
-                cache::cache_dir().ok_or(io::Error::other("there is no cache folder"))?.join("sweeps");
+            let folder = cache::cache_dir()
+                .filter(|_| !cfg!(test))
+                .ok_or(io::Error::other("there is no cache folder"))?
+                .join("sweeps");
             fs::create_dir_all(&folder)?;
             cache::trim(&folder, MOST_BYTES);
             let path = folder.join(format!("{name}.jsonl"));

@@ -13,6 +13,8 @@ mod screen;
 mod search;
 mod space;
 mod study;
+#[cfg(test)]
+mod tests;
 mod ticket;
 mod value;
 
@@ -23,7 +25,7 @@ use std::thread::{self, JoinHandle};
 pub use apply::with_values;
 pub use results::{Ranking, Results, Row, Standing, State};
 pub use search::Strategy;
-pub use space::Space;
+pub use space::{Column, Space};
 pub use study::Options;
 pub use ticket::{Finding, Time};
 pub use value::Value;

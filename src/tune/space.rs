@@ -51,6 +51,10 @@ impl Column {
         &self.values[choices[self.axis]]
     }
 
+    pub fn is_size(&self) -> bool {
+        self.role == Role::Size
+    }
+
     /// Its different values, in order.
     pub fn levels(&self) -> Vec<&Value> {
         let mut levels: Vec<_> = self.values.iter().collect();
@@ -140,11 +144,23 @@ impl Space {
 
     /// The columns that `per` names.
     pub fn sizes(&self) -> impl Iterator<Item = &Column> + Clone {
-        self.columns.iter().filter(|column| column.role == Role::Size)
+        self.columns.iter().filter(|column| column.is_size())
     }
 
     pub fn vars(&self) -> impl Iterator<Item = &Column> + Clone {
         self.columns.iter().filter(|column| column.role != Role::Variant)
+    }
+
+    /// The positions of the columns that have several values.
+    pub fn varied(&self) -> Vec<usize> {
+        let varies = |values: &[Value]| values.iter().any(|value| value.shown != values[0].shown);
+        (0..self.columns.len()).filter(|&column| varies(&self.columns[column].values)).collect()
+    }
+
+    /// Whether two configurations solve the same problem, leaving aside these columns and those linked to them.
+    pub fn same_size(&self, a: &[usize], b: &[usize], but: &[usize]) -> bool {
+        let is_free = |size: &Column| but.iter().any(|&column| self.columns[column].axis == size.axis);
+        self.sizes().all(|size| is_free(size) || size.of(a).shown == size.of(b).shown)
     }
 
     pub fn variant(&self, choices: &[usize]) -> Option<&str> {

@@ -109,9 +109,15 @@ impl Drop for Child {
 
 /// For a child whose main thread may be too busy to notice that its input has ended.
 pub fn die_with_parent() {
+    signal_when_parent_ends(libc::SIGKILL);
+}
+
+/// The parent is the thread that started this process.
+#[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+pub fn signal_when_parent_ends(signal: i32) {
     #[cfg(target_os = "linux")]
     // SAFETY: this option takes a signal number and touches no memory.
     unsafe {
-        libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+        libc::prctl(libc::PR_SET_PDEATHSIG, signal);
     }
 }

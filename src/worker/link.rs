@@ -63,7 +63,7 @@ struct Waiting {
 }
 
 impl Link {
-    /// Does not wait: `ready` does.
+    /// Does not wait: `ready` does. The supervisor ends with the calling thread, if not before.
     pub fn start(route: &Route) -> Result<Self, Failure> {
         let (child, input, output) = route
             .command()

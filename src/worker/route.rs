@@ -25,6 +25,14 @@ pub fn greeting() -> String {
     format!("\n{HELLO}{VERSION} {}\n", std::thread::available_parallelism().map_or(1, usize::from))
 }
 
+/// Away from the terminal: Ctrl-C and Ctrl-Z do not reach it, and ssh cannot prompt over the screen.
+fn detach() -> io::Result<()> {
+    // A queued `srun` reads no input, so it would not notice that klab has gone.
+    child::signal_when_parent_ends(libc::SIGTERM);
+    // SAFETY: it takes no arguments and touches no memory.
+    if unsafe { libc::setsid() } < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
 impl Route {
     pub fn via(&self) -> Option<&str> {
         match self {
@@ -42,11 +50,8 @@ impl Route {
                 shell
             }
         };
-        // Away from the terminal: Ctrl-C and Ctrl-Z do not reach it, and ssh cannot prompt over the screen.
-        // SAFETY: `setsid` may be called between a fork and an exec.
-        unsafe {
-            command.pre_exec(|| if libc::setsid() < 0 { Err(io::Error::last_os_error()) } else { Ok(()) })
-        };
+        // SAFETY: `detach` makes only system calls, as is allowed between a fork and an exec.
+        unsafe { command.pre_exec(detach) };
         Ok(command)
     }
 

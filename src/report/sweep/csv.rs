@@ -1,7 +1,6 @@
 //! A sweep's rows as CSV. docs/tuning.md lists the columns.
 
 use std::io;
-use std::path::Path;
 
 use super::remark;
 use crate::tune::{Results, Standing};
@@ -21,8 +20,8 @@ const FIXED: [&str; 12] = [
     "reason",
 ];
 
-pub fn write_csv(path: &Path, results: &Results) -> io::Result<()> {
-    let (mut writer, columns) = (csv::Writer::from_path(path)?, &results.space.columns);
+pub fn write_csv(to: impl io::Write, results: &Results) -> io::Result<()> {
+    let (mut writer, columns) = (csv::Writer::from_writer(to), &results.space.columns);
     writer.write_record(columns.iter().map(|column| &*column.name).chain(FIXED))?;
     for ranking in &results.rankings {
         for row in ranking.ranked() {

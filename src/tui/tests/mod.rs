@@ -4,3 +4,4 @@ mod editing;
 mod made_up;
 mod screens;
 mod stage;
+mod tuning;

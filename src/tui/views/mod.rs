@@ -7,6 +7,7 @@ pub mod history;
 pub mod menu;
 pub mod pager;
 pub mod prompt;
+pub mod tune;
 pub mod yaml;
 
 use crossterm::event::{MouseEvent, MouseEventKind};
@@ -39,6 +40,11 @@ pub trait View {
 
     /// Whether closing it would lose something typed. Ctrl-C then reaches it as Esc, and does not quit.
     fn unsaved(&self) -> bool {
+        false
+    }
+
+    /// Whether it changes by itself, and so needs frames.
+    fn is_live(&self) -> bool {
         false
     }
 
