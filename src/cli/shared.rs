@@ -38,8 +38,7 @@ impl Shared {
     }
 
     pub fn lab_options(&self) -> lab::Options {
-        let ((route, device), gpu) =
-            (self.destinations().swap_remove(0), self.gpu_name().to_owned());
+        let ((route, device), gpu) = (self.destinations().swap_remove(0), self.gpu_name().to_owned());
         lab::Options {
             device,
             gpu,

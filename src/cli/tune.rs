@@ -118,6 +118,7 @@ fn sweep(args: &Args, shared: &Shared, signal: &Arc<AtomicUsize>) -> Result<Resu
         seed: args.seed,
         jobs: args.jobs.map(usize::from),
         fresh: args.fresh,
+        trust: shared.trust,
     })?;
     if args.write && sweep.results().space.groups.len() > 1 {
         let error = Diagnostic::error("`--write` needs one winner, and `per` asks for several");

@@ -27,6 +27,8 @@ const MOST_VOID_FINALS: u32 = 2;
 const BLIND_SHARE: u64 = 25;
 const LEAST_BLIND: u64 = 8;
 const BLIND_WITHOUT_COUNT: u64 = 32;
+/// For a group whose time ran out before it found one configuration to try.
+const OVERTIME_PROPOSALS: u64 = 1000;
 
 pub struct Contest<'a> {
     study: &'a Study,
@@ -101,8 +103,9 @@ impl<'a> Contest<'a> {
 
     pub fn next(&mut self, screen: &mut Screen, device: &DeviceInfo) -> Next {
         let (study, group, most) = (self.study, self.group, self.most_trials());
+        let had_a_chance = self.begun > 0 || self.settled > OVERTIME_PROPOSALS;
         if most.is_some_and(|most| self.begun >= most)
-            || self.deadline.is_some_and(|deadline| Instant::now() > deadline && self.begun > 0)
+            || self.deadline.is_some_and(|deadline| Instant::now() > deadline && had_a_chance)
         {
             self.search = None;
         }

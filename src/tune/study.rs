@@ -33,6 +33,8 @@ pub struct Options {
     pub jobs: Option<usize>,
     /// Reuses nothing from earlier sweeps.
     pub fresh: bool,
+    /// As `--trust`.
+    pub trust: bool,
 }
 
 pub struct Study {
@@ -80,6 +82,7 @@ impl Study {
         };
         let written = Strategy::ALL.into_iter().find(|strategy| Some(strategy.name()) == sweep.strategy);
         let mut preparer = Preparer::default();
+        preparer.trust = options.trust;
         preparer.builder.keeps_outputs = !options.fresh;
         Ok(Self {
             space: Arc::new(space),

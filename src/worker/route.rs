@@ -8,7 +8,7 @@ use super::child;
 use crate::diagnostic::{Diagnostic, Failure};
 use crate::shell;
 
-const VERSION: &str = env!("CARGO_PKG_VERSION");
+const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("KLAB_SOURCE"));
 /// Starts the greeting of every version there will be.
 const HELLO: &str = "klab-supervisor ";
 
@@ -63,7 +63,7 @@ impl Route {
         let error = if version != VERSION {
             Diagnostic::error(format!("this is klab {VERSION}, and {} is klab {version}", self.far_end())).help(match self {
                 Self::Local => "klab was upgraded meanwhile: start it again",
-                Self::Via { .. } => "install the same version on both machines, or name one there with `--remote-klab PATH`",
+                Self::Via { .. } => "install klab from the same source on both machines, or name one there with `--remote-klab PATH`",
             })
         } else if !before.is_empty() || line.ends_with("\r\n") {
             Diagnostic::error(format!("the stream from {} is altered on its way", self.far_end())).help(

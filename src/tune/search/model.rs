@@ -11,7 +11,7 @@ const RANDOM_STARTS: usize = 20;
 const DRAWN: usize = 6000;
 const MOST_CANDIDATES: usize = 4 * DRAWN;
 /// Bounds one proposal's time where few points are admitted.
-const DRAWS_AT_ONCE: usize = 200_000;
+const DRAWS_AT_ONCE: usize = 20_000;
 /// The process costs the square of its trials, so past this it keeps the best and a sample of the rest.
 const MOST_TRIALS: usize = 400;
 /// The best few points have their neighbours among the candidates.

@@ -316,3 +316,15 @@ fn what_cannot_open_says_why_on_the_plain_terminal() {
     folder.klab(&["w.yaml"]).exits(2).says("klab run w.yaml");
     assert_eq!(Session::klab(&folder, &["missing.yaml"]).shows("missing.yaml").ends().exit_code(), 2);
 }
+
+#[test]
+fn a_sweep_runs_through_via_and_writes_a_row() {
+    let (folder, klab) = (Folder::new(), common::binary().display().to_string());
+    let sweep = "sweep: {over: {tile: [32, 128, 2048]}}\n";
+    folder.write("k.ptx", KERNEL).write("w.yaml", format!("{WORKSPACE}{sweep}"));
+    let mut session = Session::klab(&folder, &["w.yaml", "--via", "env", "--remote-klab", &klab]);
+    session.shows("correct").press("T").shows("done in").shows("2 correct, 1 dropped");
+    session.press("j").shows("tile=128").press("\r").shows("wrote tile=128").press("q").shows("run 2");
+    assert!(folder.read("w.yaml").contains("tile: 128}  # keep me"));
+    assert!(session.press("q").ends().success());
+}

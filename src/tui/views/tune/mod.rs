@@ -67,7 +67,14 @@ pub fn open(app: &mut App) {
     let own = (app.options.route.clone(), app.options.device.clone());
     let destinations = [own].into_iter().chain(app.further_destinations.clone()).collect();
     let (gpu, overrides) = (app.options.gpu.clone(), app.options.overrides.clone());
-    match Sweep::start(tune::Options { path, destinations, gpu, overrides, ..Default::default() }) {
+    match Sweep::start(tune::Options {
+        path,
+        destinations,
+        gpu,
+        overrides,
+        trust: app.options.trust,
+        ..Default::default()
+    }) {
         Ok(sweep) => {
             // A run on save would spoil the sweep's timings, and the lab's allocation may be the one that it needs.
             [Command::Pause(true), Command::Cancel, Command::Release].into_iter().for_each(|it| app.send(it));
