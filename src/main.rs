@@ -5,6 +5,7 @@ mod cli;
 mod device;
 mod diagnostic;
 mod expr;
+mod gemm;
 mod gpu;
 mod kernel;
 mod lab;

@@ -7,6 +7,7 @@ mod diff;
 mod doctor;
 mod export;
 mod gate;
+mod gemm;
 mod history;
 mod inspect;
 mod kernel_options;
@@ -64,6 +65,8 @@ enum Command {
     Replay(replay::Args),
     /// Lay a bundle out as a workspace
     Unpack(replay::UnpackArgs),
+    /// Check and time the GEMM catalogue on one problem, beside cuBLAS
+    Gemm(gemm::Args),
     /// Ask whether an int8 convolution has an optimised implementation, and how its filter is reordered
     Conv(conv::Args),
     /// Write a workspace from a kernel's signature, or write out an example
@@ -119,6 +122,7 @@ fn dispatch(command: Option<Command>, file: Option<PathBuf>, shared: &Shared) ->
         Command::Save(args) => save::run(args, shared),
         Command::Replay(args) => replay::run(args, shared),
         Command::Unpack(args) => replay::unpack(args, shared),
+        Command::Gemm(args) => gemm::run(args, shared),
         Command::Conv(args) => conv::run(args, shared),
         Command::New(args) => new::run(args, shared),
         Command::Inspect(args) => inspect::run(args, shared),

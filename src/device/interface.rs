@@ -72,6 +72,11 @@ pub trait Device {
     /// Device printf since the last call, bounded.
     fn take_printed(&mut self) -> String;
 
+    /// A kernel that does this by the vendor's library, and goes with `owner`. Gives the launch that the library chose.
+    fn vendor_gemm(&mut self, _owner: ModuleId, _call: &GemmCall) -> Result<(KernelInfo, Geometry)> {
+        Err(Failure::unavailable(Diagnostic::error("this device has no GEMM library")).into())
+    }
+
     /// `None` on a device whose times would be invented.
     fn timer(&mut self) -> Option<&mut dyn Timer> {
         None
@@ -117,6 +122,15 @@ pub trait Device {
     fn gather(&mut self, values: Values, indices: &[u64]) -> Result<Vec<u64>> {
         host::gather(self, values, indices)
     }
+}
+
+/// Dense and row-major.
+#[derive(Clone, Copy, Debug)]
+pub struct GemmCall {
+    /// lhs, rhs and out.
+    pub matrices: [(Address, DType); 3],
+    /// m, n and k.
+    pub sizes: [u64; 3],
 }
 
 /// Elements side by side in device memory.

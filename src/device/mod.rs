@@ -12,7 +12,7 @@ pub use choice::{Choice, Sanitizer, cpu_modelling};
 pub use host::{pattern_bytes, read_vec};
 pub use instruments::Instruments;
 pub use interface::{
-    Address, Command, Contents, Control, Device, DeviceError, KernelId, KernelInfo, Launch, ModuleId, Result,
-    Values,
+    Address, Command, Contents, Control, Device, DeviceError, GemmCall, KernelId, KernelInfo, Launch,
+    ModuleId, Result, Values,
 };
 pub use timer::{Sample, TimedRun, Timer};

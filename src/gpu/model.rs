@@ -15,6 +15,8 @@ pub struct Gpu {
     pub memory: u64,
     pub l2: u64,
     pub limits: Limits,
+    /// It is a real device, with its vendor's GEMM library installed.
+    pub has_vendor_gemm: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

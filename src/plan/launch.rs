@@ -15,6 +15,8 @@ pub struct Step {
     pub name: String,
     pub image: Image,
     pub entry: Entry,
+    /// The lhs, rhs and out of a GEMM that the vendor's library does in the kernel's place.
+    pub vendor_gemm: Option<[BufferId; 3]>,
     pub geometry: Geometry,
     /// Replaces `geometry.grid` once the kernel's occupancy is known.
     pub late_grid: Option<LateGrid>,

@@ -5,6 +5,7 @@ pub mod case;
 pub mod csv;
 pub mod diagnostics;
 pub mod error_map;
+pub mod gemm;
 pub mod json;
 pub mod junit;
 pub mod markdown;

@@ -57,6 +57,7 @@ fn headline(report: &Report, variant: &Variant, run: &Run) -> Vec<String> {
         let ceilings = report.device.as_ref().and_then(|device| device.ceilings);
         parts.extend(words::rates(variant.work, timing.summary.median, ceilings));
     }
+    parts.extend(super::gemm::share_of_vendor(report, run));
     parts.extend(words::resource_changes(run));
     parts
 }

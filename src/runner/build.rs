@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::Context;
 use super::residency::{Residency, Resident};
 use crate::blob::ContentId;
-use crate::device::{Address, Command, Launch, ModuleId, Result};
+use crate::device::{Address, Command, GemmCall, Launch, ModuleId, Result};
 use crate::diagnostic::Failure;
 use crate::outcome::LaunchReport;
 use crate::plan::{self, BufferId, PatchValue, Step, Variant};
@@ -64,11 +64,16 @@ impl Build {
     }
 
     fn bind(&mut self, on: &mut Residency, step: &Step, module: ModuleId) -> Result<()> {
-        let kernel = on.device.kernel(module, &step.entry)?;
-        let gpu = on.device.info().gpu.clone();
-        let geometry = plan::fit(step, &gpu, &kernel.resources, &mut |geometry| {
-            on.device.occupancy(kernel.id, geometry).map_err(Failure::from)
-        })?;
+        let (kernel, geometry) = match step.vendor_gemm {
+            Some(matrices) => on.device.vendor_gemm(module, &self.gemm_call(matrices))?,
+            None => {
+                let (kernel, gpu) = (on.device.kernel(module, &step.entry)?, on.device.info().gpu.clone());
+                let mut occupancy =
+                    |geometry: &_| on.device.occupancy(kernel.id, geometry).map_err(Failure::from);
+                let geometry = plan::fit(step, &gpu, &kernel.resources, &mut occupancy)?;
+                (kernel, geometry)
+            }
+        };
         let params = self.patched_params(on, step)?;
         for (symbol, buffer) in &step.globals {
             let (to, size) = on.device.global(module, symbol)?;
@@ -92,6 +97,12 @@ impl Build {
             params,
         });
         Ok(())
+    }
+
+    fn gemm_call(&self, matrices: [BufferId; 3]) -> GemmCall {
+        let [lhs, rhs, _] = matrices.map(|id| &self.variant.buffers[id].shape);
+        let matrices = matrices.map(|id| (self.address(id), self.variant.buffers[id].dtype()));
+        GemmCall { matrices, sizes: [lhs[0], rhs[1], lhs[1]] }
     }
 
     fn patched_params(&self, on: &mut Residency, step: &Step) -> Result<Vec<u8>> {

@@ -191,7 +191,9 @@ impl Checked {
             if self.second[allocation].is_none() {
                 self.second[allocation] = Some(copy_of(on, &self.build.residents[allocation].live, context)?);
             }
-            self.buffers[id].unwritten = self.unwritten(on, id, u64::MAX)?;
+            let unwritten = self.unwritten(on, id, u64::MAX)?;
+            self.buffers[id].changed |= unwritten < self.buffers[id].unwritten;
+            self.buffers[id].unwritten = unwritten;
         }
         Ok(())
     }

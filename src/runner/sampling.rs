@@ -34,7 +34,7 @@ pub struct Sampling {
     clocks: Option<Clocks>,
     warmups_left: usize,
     round_cost: Duration,
-    spent: Duration,
+    started: Instant,
     shuffle_state: u64,
 }
 
@@ -76,7 +76,7 @@ impl Sampling {
             clocks: None,
             warmups_left: plan.warmup.unwrap_or(default_warmups) as usize,
             round_cost: checked_time,
-            spent: Duration::ZERO,
+            started: Instant::now(),
             shuffle_state: 0x853c_49e6_748f_ea9b,
         }
     }
@@ -92,7 +92,6 @@ impl Sampling {
         let Some(timer) = device.timer() else { return Ok(()) };
         let samples = timer.time(&runs, self.plan.cache, &control)?;
         self.round_cost = started.elapsed() / rounds as u32;
-        self.spent += started.elapsed();
         device.take_printed();
         let warmups = self.warmups_left.min(rounds);
         self.warmups_left -= warmups;
@@ -136,7 +135,7 @@ impl Sampling {
             }
             run.timing = Some(timing);
         }
-        let over_budget = |budget| self.spent >= budget;
+        let over_budget = |budget| self.started.elapsed() >= budget;
         match self.plan.samples {
             _ if beaten => true,
             Some(wanted) => self.rounds() >= wanted as usize || self.plan.budget.is_some_and(over_budget),

@@ -133,7 +133,8 @@ impl Worker {
             if task.is_settled() {
                 break;
             }
-            if updated.is_none_or(|at| at.elapsed() > UPDATE_INTERVAL) {
+            let has_samples = task.runs.iter().flatten().any(|run| run.timing.is_some());
+            if has_samples && updated.is_none_or(|at| at.elapsed() > UPDATE_INTERVAL) {
                 update(&task);
                 updated = Some(Instant::now());
                 self.runner()?.read_clocks(&mut task);

@@ -72,6 +72,11 @@ pub const STEP: &[Key] = &[key("name", Scalar, "What reports call this step; by 
 
 pub const LAUNCH: &[Key] = &[
     key("kernel", Any(&[Scalar, Keys(&[KERNEL, SYMBOL])]), "A kernel file, or its source."),
+    key(
+        "gemm",
+        Keys(&[GEMM]),
+        "A matrix product from the catalogue, in place of a kernel, its dimensions and args.",
+    ),
     key("entry", Scalar, "The raw name, the C++ name, or a unique base name or glob."),
     key("defines", VARS, "Macros for the compiler: expressions over vars."),
     key("flags", SCALARS, "Compiler options."),
@@ -93,6 +98,15 @@ pub const LAUNCH: &[Key] = &[
     key("dedup", Boolean, "An argument that repeats an earlier slice takes no parameter."),
     key("repeat", Scalar, "How many times it is launched in one run."),
     key("zero", SCALARS, "Buffers that are zeroed before it, as part of the run."),
+];
+
+pub const GEMM: &[Key] = &[
+    key("lhs", Scalar, "A buffer of shape [m, k]."),
+    key("rhs", Scalar, "A buffer of shape [k, n]."),
+    key("out", Scalar, "A buffer of shape [m, n] or, with a slice, [slabs, m, n]."),
+    key("candidate", Scalar, "Only this one; by default each becomes a variant."),
+    key("workspace", Scalar, "A scratch buffer, for the split_k candidate."),
+    key("slice", Scalar, "A buffer of one i32, read on the device: the slab of out to write."),
 ];
 
 pub const AXES: &[Key] = &[

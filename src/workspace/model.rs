@@ -77,15 +77,32 @@ pub struct Launch {
     pub dedup: Option<bool>,
     pub repeat: Option<Text>,
     pub zero: Option<Vec<Text>>,
+    pub gemm: Option<Gemm>,
+    /// Set by the catalogue: the vendor's library does this GEMM in the kernel's place.
+    pub by_vendor: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Gemm {
+    pub span: Span,
+    pub lhs: Text,
+    pub rhs: Text,
+    pub out: Text,
+    pub candidate: Option<Text>,
+    pub workspace: Option<Text>,
+    pub slice: Option<Text>,
 }
 
 impl Launch {
     /// These keys, with those of `defaults` where it has none. Only `defines` are mixed, by name.
     pub fn over(&self, defaults: &Self) -> Self {
+        let has_own_kernel = self.kernel.is_some() || self.build.is_some();
         macro_rules! either {
             ($($key:ident),*) => {
                 Self {
                     span: self.span,
+                    by_vendor: self.by_vendor,
+                    gemm: self.gemm.as_ref().or(defaults.gemm.as_ref().filter(|_| !has_own_kernel)).cloned(),
                     broken: self.broken || defaults.broken,
                     defines: overlay(&defaults.defines, &self.defines),
                     $($key: self.$key.as_ref().or(defaults.$key.as_ref()).cloned()),*
@@ -131,6 +148,12 @@ pub enum Kernel {
     File(Text),
     /// With the extension that a file of it would have.
     Inline(&'static str, Text),
+    /// One of klab's own.
+    Builtin {
+        name: &'static str,
+        ptx: &'static str,
+        span: Span,
+    },
     Library {
         path: Text,
         symbol: Text,
@@ -177,6 +200,8 @@ pub enum Arg {
 #[derive(Clone, Debug)]
 pub struct TensorMap {
     pub buffer: Text,
+    /// Gives the buffer a first axis of length 1, for a kernel that may also get several.
+    pub as_one_slab: bool,
     pub box_shape: Option<Located<Vec<Text>>>,
     pub dtype: Option<Text>,
     pub element_strides: Option<Located<Vec<Text>>>,

@@ -4,6 +4,7 @@ mod behaviours;
 mod check;
 mod common;
 mod conv;
+mod gemm;
 mod layers;
 mod run;
 mod tune;

@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::thread;
 use std::time::Duration;
+use std::{env, thread};
 
 use super::checks::Checks;
+use super::cublas::{self, Cublas};
 use super::cupti::{self, Cupti};
 use super::driver::{self, Driver};
 use super::errors::call;
@@ -19,8 +20,8 @@ use super::timing::Stopwatch;
 use super::{ceilings, tensor_map};
 use crate::blob::Blobs;
 use crate::device::{
-    Address, Command, Contents, Control, Device, DeviceError, KernelId, KernelInfo, ModuleId, Result, Sample,
-    TimedRun, Timer, Values,
+    Address, Command, Contents, Control, Device, DeviceError, GemmCall, KernelId, KernelInfo, ModuleId,
+    Result, Sample, TimedRun, Timer, Values,
 };
 use crate::diagnostic::{Diagnostic, Failure};
 use crate::gpu::{Geometry, Occupancy};
@@ -37,6 +38,7 @@ pub struct Cuda {
     checks: Checks,
     stopwatch: Stopwatch,
     nvml: Option<Nvml>,
+    cublas: Option<Cublas>,
     capture: Capture,
     allocations: HashMap<Address, Memory>,
     sanitized: bool,
@@ -47,11 +49,18 @@ impl Cuda {
     pub fn open(ordinal: u32, sanitized: bool) -> Result<Self> {
         driver::require_library()?;
         // SAFETY: the worker's only other thread reads its input, never the environment.
-        // klab has a cache of its own, and a hit in the driver's would lose the log that tells of spills.
-        unsafe { std::env::set_var("CUDA_CACHE_DISABLE", "1") };
+        unsafe {
+            // klab has a cache of its own, and a hit in the driver's would lose the log that tells of spills.
+            env::set_var("CUDA_CACHE_DISABLE", "1");
+            // The streams that can overlap. Each of the driver's usual eight adds 10 ms to a process.
+            let connections = "CUDA_DEVICE_MAX_CONNECTIONS";
+            env::set_var(connections, env::var_os(connections).unwrap_or("4".into()));
+        }
         let (cupti, nvml) =
             (thread::spawn(move || (!sanitized).then(cupti::find_library)?), thread::spawn(Nvml::start));
-        let driver = Driver::open(ordinal)?;
+        let has_cublas = thread::spawn(cublas::is_installed);
+        let mut driver = Driver::open(ordinal)?;
+        driver.gpu.has_vendor_gemm = has_cublas.join().unwrap_or(false);
         let assembler = Assembler::new(&driver, sanitized);
         let mut queue = Queue::new(Support::load(&assembler)?)?;
         let mut stopwatch =
@@ -78,6 +87,7 @@ impl Cuda {
             checks,
             stopwatch,
             nvml,
+            cublas: None,
             capture,
             allocations,
             sanitized,
@@ -146,6 +156,10 @@ impl Device for Cuda {
     }
 
     fn reset_globals(&mut self, module: ModuleId) -> Result<()> {
+        // It launches only once, and would take the copies for reads of unwritten memory.
+        if self.sanitized {
+            return Ok(());
+        }
         self.queue.enqueue(&self.queue.modules.resets(module).collect::<Vec<_>>())
     }
 
@@ -175,6 +189,13 @@ impl Device for Cuda {
     fn take_printed(&mut self) -> String {
         let printed = self.capture.read().and_then(|printed| self.capture.clear().map(|()| printed));
         printed.unwrap_or_else(|error| format!("[device printf was lost: {error}]\n"))
+    }
+
+    fn vendor_gemm(&mut self, owner: ModuleId, call: &GemmCall) -> Result<(KernelInfo, Geometry)> {
+        let Queue { main, modules, .. } = &mut self.queue;
+        let cublas = self.cublas.take().map_or_else(|| Cublas::start(main), Ok)?;
+        let cublas = self.cublas.insert(cublas);
+        modules.captured(owner, format!("{call:?}"), || cublas.capture(call, main))
     }
 
     fn timer(&mut self) -> Option<&mut dyn Timer> {

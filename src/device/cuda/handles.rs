@@ -189,36 +189,3 @@ impl Drop for Module {
         unsafe { sys::cuModuleUnload(self.0) };
     }
 }
-
-pub struct Graph(sys::CUgraphExec);
-
-impl Graph {
-    /// Of what `enqueue` puts on `stream`, which must be live.
-    pub fn capture(stream: sys::CUstream, enqueue: impl FnOnce() -> Result<()>) -> Result<Self> {
-        let (mut graph, mut executable) = (null_mut(), null_mut());
-        // SAFETY: the capture is ended whatever `enqueue` does, and the graph is destroyed only once it is instantiated.
-        unsafe {
-            call!(cuStreamBeginCapture_v2(
-                stream,
-                sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
-            ))?;
-            let enqueued = enqueue();
-            call!(cuStreamEndCapture(stream, &mut graph))?;
-            let made = enqueued.and_then(|()| call!(cuGraphInstantiateWithFlags(&mut executable, graph, 0)));
-            sys::cuGraphDestroy(graph);
-            made.map(|()| Self(executable))
-        }
-    }
-
-    pub fn launch(&self, stream: &Stream) -> Result<()> {
-        // SAFETY: both handles are live.
-        unsafe { call!(cuGraphLaunch(self.0, stream.0)) }
-    }
-}
-
-impl Drop for Graph {
-    fn drop(&mut self) {
-        // SAFETY: this handle owns the graph.
-        unsafe { sys::cuGraphExecDestroy(self.0) };
-    }
-}

@@ -3,9 +3,11 @@
 mod backend;
 mod ceilings;
 mod checks;
+mod cublas;
 mod cupti;
 mod driver;
 mod errors;
+mod graph;
 mod handles;
 mod jit;
 mod modules;

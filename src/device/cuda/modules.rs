@@ -10,9 +10,10 @@ use cudarc::driver::sys::{
 };
 
 use super::errors::call;
+use super::graph::Graph;
 use super::handles::{Memory, Module, Stream};
 use super::jit::Assembler;
-use crate::blob::{Blob, Blobs};
+use crate::blob::{Blob, Blobs, ContentId};
 use crate::device::{Address, Command, KernelId, KernelInfo, Launch, ModuleId, Result};
 use crate::diagnostic::{Diagnostic, Place};
 use crate::gpu::{Geometry, Gpu, Occupancy, Resources, VendorResources};
@@ -44,6 +45,8 @@ pub struct Kernel {
     function: CUfunction,
     info: KernelInfo,
     offsets: Vec<u32>,
+    /// A library's call, launched in the function's place. That is then its largest kernel, and the library's to set up.
+    captured: Option<Graph>,
     /// The dynamic shared bytes, the carveout and the large clusters that the function is now set up for.
     opted: Cell<Option<(u32, Option<u8>, bool)>>,
 }
@@ -105,19 +108,8 @@ impl Modules {
         }
         let loaded = &self.loaded[&module];
         let function = loaded.module.function(&entry.name)?;
-        let ask = |attribute| {
-            let mut value = 0;
-            // SAFETY: the function's module is loaded, and it writes to this local.
-            unsafe { call!(cuFuncGetAttribute(&mut value, attribute, function)) }.map(|()| value as u32)
-        };
-        let resources = Resources {
-            static_shared: ask(Attribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?,
-            local: ask(Attribute::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)?,
-            vendor: VendorResources::Nvidia {
-                registers: Some(ask(Attribute::CU_FUNC_ATTRIBUTE_NUM_REGS)?),
-                spill_bytes: log::spill_bytes(&loaded.log, &entry.name).or(entry.resources.spill_bytes()),
-            },
-        };
+        let spill_bytes = log::spill_bytes(&loaded.log, &entry.name).or(entry.resources.spill_bytes());
+        let resources = resources(function, spill_bytes)?;
         self.last_id += 1;
         let machine_code = Cubin::parse(loaded.cubin.bytes())?.machine_code(&entry.name);
         let info = KernelInfo { id: KernelId(self.last_id), resources, machine_code };
@@ -129,15 +121,63 @@ impl Modules {
             info: info.clone(),
             offsets,
             opted: Cell::new(None),
+            captured: None,
         };
         self.kernels.insert(info.id, kernel);
         Ok(info)
     }
+
+    /// `name` tells this call from every other. `capture` is made only once for it.
+    pub fn captured(
+        &mut self,
+        module: ModuleId,
+        name: String,
+        capture: impl FnOnce() -> Result<Graph>,
+    ) -> Result<(KernelInfo, Geometry)> {
+        let largest = |graph: &Graph| {
+            let largest = graph.kernels.iter().max_by_key(|(_, launch)| (launch.shared, launch.grid.count()));
+            largest.copied().ok_or(Diagnostic::error("the library launched no kernel"))
+        };
+        let known = self.kernels.values().find(|kernel| kernel.module == module && kernel.name == name);
+        if let Some(Kernel { info, captured: Some(graph), .. }) = known {
+            return Ok((info.clone(), largest(graph)?.1));
+        }
+        let graph = capture()?;
+        let (function, geometry) = largest(&graph)?;
+        self.last_id += 1;
+        let (id, machine_code) = (KernelId(self.last_id), ContentId::of(name.as_bytes()));
+        let info = KernelInfo { id, resources: resources(function, None)?, machine_code };
+        let (offsets, opted) = Default::default();
+        self.kernels.insert(
+            id,
+            Kernel { module, name, function, info: info.clone(), offsets, opted, captured: Some(graph) },
+        );
+        Ok((info, geometry))
+    }
+}
+
+fn resources(function: CUfunction, spill_bytes: Option<u32>) -> Result<Resources> {
+    let ask = |attribute| {
+        let mut value = 0;
+        // SAFETY: the function's module is loaded, and it writes to this local.
+        unsafe { call!(cuFuncGetAttribute(&mut value, attribute, function)) }.map(|()| value as u32)
+    };
+    Ok(Resources {
+        static_shared: ask(Attribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?,
+        local: ask(Attribute::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)?,
+        vendor: VendorResources::Nvidia {
+            registers: Some(ask(Attribute::CU_FUNC_ATTRIBUTE_NUM_REGS)?),
+            spill_bytes,
+        },
+    })
 }
 
 impl Kernel {
     /// By pointers, not as one block: the driver pads over-aligned parameters in its own way.
     pub fn launch(&self, launch: &Launch, stream: &Stream) -> Result<()> {
+        if let Some(graph) = &self.captured {
+            return graph.launch(stream);
+        }
         self.opt_in(&launch.geometry)?;
         let at = |&offset: &u32| launch.params[offset as usize..].as_ptr().cast_mut().cast::<c_void>();
         let mut params: Vec<_> = self.offsets.iter().map(at).collect();
@@ -147,8 +187,15 @@ impl Kernel {
         })
     }
 
+    pub fn launches(&self) -> usize {
+        self.captured.as_ref().map_or(1, |graph| graph.kernels.len())
+    }
+
     /// The driver's count, with the model's account of the limits.
     pub fn occupancy(&self, gpu: &Gpu, geometry: &Geometry) -> Result<Occupancy> {
+        if self.captured.is_some() {
+            return Ok(gpu.occupancy(&self.info.resources, geometry));
+        }
         self.opt_in(geometry)?;
         let (mut blocks, mut clusters, threads) = (0, 0, geometry.block.count() as u32);
         // SAFETY: the function's module is loaded, and it writes to this local.

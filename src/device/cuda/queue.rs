@@ -1,4 +1,4 @@
-//! Putting commands on streams. Every command is one kernel, so a trace of kernels lines up with them.
+//! Putting commands on streams. All of it is kernels, and counted, so a trace of kernels lines up with it.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -72,6 +72,13 @@ impl Queue {
         Ok(())
     }
 
+    pub fn kernels_in(&self, commands: &[Command]) -> usize {
+        let count = |command: &Command| {
+            if let Command::Launch(launch) = command { self.modules.get(launch.kernel).launches() } else { 1 }
+        };
+        commands.iter().map(count).sum()
+    }
+
     fn launch_together(&mut self, launches: &[Command]) -> Result<()> {
         let mut side: Vec<u32> = launches.iter().filter_map(stream_of).collect();
         side.sort_unstable();
@@ -92,8 +99,8 @@ impl Queue {
             let stream =
                 if side.contains(&launch.stream) { &self.others[&launch.stream] } else { &self.main };
             self.modules.get(launch.kernel).launch(launch, stream)?;
-            self.launched += 1;
         }
+        self.launched += self.kernels_in(launches);
         side.iter().try_for_each(|stream| {
             self.others[stream].record(&self.meeting).and_then(|()| self.main.follow(&self.meeting))
         })

@@ -28,7 +28,7 @@ fn command(program: &Path, tool: &str) -> Command {
         "--tool",
         tool,
         "--print-limit",
-        "4",
+        "64",
         "--show-backtrace",
         "no",
         "--report-api-errors",
@@ -61,7 +61,10 @@ pub fn findings(report: &str) -> Result<Vec<Diagnostic>, Failure> {
         let text = text.trim_start_matches("Error: ").trim_start_matches("Warning: ");
         Diagnostic { place, ..Diagnostic::error(format!("compute-sanitizer: {text}")) }
     };
-    Ok(found.iter().map(finding).collect())
+    let mut findings: Vec<Diagnostic> = found.iter().map(finding).collect();
+    // The same access by the next thread adds nothing.
+    findings.dedup_by(|a, b| a.message.lines().take(2).eq(b.message.lines().take(2)));
+    Ok(findings)
 }
 
 #[cfg(test)]

@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::cupti::{Cupti, Record};
-use super::handles::{Event, Graph, Mapped, Memory};
+use super::graph::Graph;
+use super::handles::{Event, Mapped, Memory};
 use super::queue::{OWN_TIMEOUT, Queue};
 use super::support::{Own, THREADS};
 use crate::device::{Command, DeviceError, Result, Sample, TimedRun};
@@ -120,8 +121,9 @@ impl Stopwatch {
         let sample = |(run, start): (&&TimedRun, usize)| {
             let mut end = start;
             let steps = run.steps.iter().map(|step| {
-                end += step.len();
-                span(end - step.len()..end)
+                let launched = queue.kernels_in(step);
+                end += launched;
+                span(end - launched..end)
             });
             let steps = steps.collect();
             Sample { whole: span(start..end), steps }

@@ -116,6 +116,11 @@ impl Planner<'_, '_> {
                 };
                 Some(Source::Inline { language, text: self.fill(text)?, place })
             }
+            (Some(Kernel::Builtin { name, ptx, .. }), _) => Some(Source::Inline {
+                language: Language::Ptx,
+                text: (*ptx).into(),
+                place: Place::line(*name, 1),
+            }),
             (Some(Kernel::Library { path, symbol }), _) => {
                 let message = format!(
                     "this klab cannot load `{}` from the shared library {}",
@@ -172,6 +177,7 @@ pub fn kernel_span(launch: &Launch) -> Span {
         (Some(Kernel::File(text) | Kernel::Inline(_, text) | Kernel::Library { path: text, .. }), _) => {
             text.span
         }
+        (Some(Kernel::Builtin { span, .. }), _) => *span,
         (None, Some(build)) => build.run.span,
         (None, None) => launch.span,
     }

@@ -4,6 +4,7 @@ mod args;
 mod buffers;
 mod data;
 mod expect;
+mod gemm;
 mod geometry;
 mod init;
 mod kernels;
@@ -102,6 +103,10 @@ fn plan_variants(
     shared: &mut Shared,
     problems: &mut Problems,
 ) -> Option<Plan> {
+    if gemm::is_used(workspace) {
+        let expanded = gemm::expanded(workspace, request, shared, problems)?;
+        return plan_variants(&expanded, only, request, shared, problems);
+    }
     let plain = Layer::default();
     let is_wanted = |name: &str| only.is_none_or(|only| name == only || workspace.is_reference(name));
     let layers: Vec<_> = match &workspace.variants[..] {

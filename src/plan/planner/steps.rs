@@ -6,7 +6,7 @@ use super::names::State;
 use crate::blob::ContentId;
 use crate::diagnostic::Diagnostic;
 use crate::kernel::Artifact;
-use crate::plan::{Access, Allocation, Buffer, BufferId, Element, Image, Init, Slice, Step, fit};
+use crate::plan::{Access, Allocation, ArgValue, Buffer, BufferId, Element, Image, Init, Slice, Step, fit};
 use crate::tensor::DType;
 use crate::workspace::model::Launch;
 use crate::workspace::{Span, Text};
@@ -77,7 +77,11 @@ impl Planner<'_, '_> {
         let blocks = fitted.as_ref().map_or(1, |(geometry, _)| geometry.grid.count());
         let packed = self.pack(launch, artifact, entry, pieces?, blocks)?;
         let (geometry, late_grid) = fitted?;
+        let buffer =
+            |arg: usize| if let ArgValue::Buffer(id) = packed.args.get(arg)?.value { Some(id) } else { None };
+        let vendor_gemm = launch.by_vendor.then(|| Some([buffer(0)?, buffer(1)?, buffer(2)?])).flatten();
         Some(Step {
+            vendor_gemm,
             name: name?.unwrap_or_else(|| entry.display.clone()),
             image: self.image(artifact),
             entry: entry.clone(),
@@ -112,7 +116,7 @@ impl Planner<'_, '_> {
     }
 
     /// A buffer whose bytes can be copied or cleared in one piece.
-    fn contiguous(&mut self, name: &Text, key: &str) -> Option<(BufferId, Buffer)> {
+    pub fn contiguous(&mut self, name: &Text, key: &str) -> Option<(BufferId, Buffer)> {
         let (id, buffer) = self.buffer_named(name)?;
         if buffer.strides.is_some() {
             return self.refuse(

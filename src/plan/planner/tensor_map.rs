@@ -19,7 +19,10 @@ impl Planner<'_, '_> {
         let swizzle = self.byte_option(declared.swizzle.as_ref(), "swizzle", &[32, 64, 128]);
         let interleave = self.byte_option(declared.interleave.as_ref(), "interleave", &[16, 32]);
         let l2_promotion = self.byte_option(declared.l2_promotion.as_ref(), "l2_promotion", &[64, 128, 256]);
-        let (id, buffer) = self.buffer_named(&declared.buffer)?;
+        let (id, mut buffer) = self.buffer_named(&declared.buffer)?;
+        if declared.as_one_slab {
+            buffer.shape.insert(0, 1);
+        }
         let steps = self.optional(declared.element_strides.as_ref(), |planner, steps| {
             planner.per_axis(steps, &buffer, "element_strides", 8)
         });

@@ -2,7 +2,7 @@
 
 use super::fields::{Fields, Reader};
 use crate::diagnostic::{Diagnostic, nearest};
-use crate::workspace::model::{Arg, Axes, Extent, Kernel, Launch, Script, TensorMap};
+use crate::workspace::model::{Arg, Axes, Extent, Gemm, Kernel, Launch, Script, TensorMap};
 use crate::workspace::yaml::{Entry, Kind, Node};
 use crate::workspace::{Located, Text, keys};
 
@@ -50,8 +50,20 @@ impl Reader<'_> {
             dedup: self.optional(fields, "dedup", Self::boolean),
             repeat: self.text_at(fields, "repeat"),
             zero: self.optional(fields, "zero", Self::texts),
+            gemm: self.optional(fields, "gemm", |reader, node| reader.gemm(node, fields)),
+            by_vendor: false,
             broken: self.malformed > before,
         }
+    }
+
+    fn gemm(&mut self, node: &Node, launch: &Fields) -> Option<Gemm> {
+        let replaced = ["kernel", "entry", "build", "grid", "threads", "block", "cluster", "shared", "args"];
+        self.only(launch, &replaced, "a kernel of your own, and `gemm` takes the place of that");
+        let fields = self.fields(node, "`gemm`", &[keys::GEMM])?;
+        let [lhs, rhs, out] = ["lhs", "rhs", "out"].map(|name| self.required(&fields, name));
+        let [candidate, workspace, slice] =
+            ["candidate", "workspace", "slice"].map(|name| self.text_at(&fields, name));
+        Some(Gemm { span: node.span, lhs: lhs?, rhs: rhs?, out: out?, candidate, workspace, slice })
     }
 
     fn kernel(&mut self, node: &Node) -> Option<Kernel> {
@@ -181,6 +193,7 @@ impl Reader<'_> {
             }
         };
         Some(Box::new(TensorMap {
+            as_one_slab: false,
             box_shape: self.optional(&fields, "box", Self::numbers),
             dtype: self.text_at(&fields, "type"),
             element_strides: self.optional(&fields, "element_strides", Self::numbers),

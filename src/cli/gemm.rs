@@ -1,0 +1,83 @@
+//! `klab gemm`: the catalogue on one problem, with no workspace of the user's.
+
+use std::time::Instant;
+
+use super::{Shared, output};
+use crate::diagnostic::{Diagnostic, Failure, Status};
+use crate::gemm::Types;
+use crate::lab::Session;
+use crate::report::{gemm, json};
+
+/// For `split_k`: up to this many parts, in at most so many bytes.
+const PARTS: u64 = 32;
+const WORKSPACE_BYTES: u64 = 32 << 20;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// One type for all three, or those of out, lhs and rhs, as f32,bf16,i8
+    #[arg(long, default_value = "f32")]
+    types: String,
+    /// The rows of lhs and out
+    #[arg(short, value_parser = clap::value_parser!(u32).range(1..))]
+    m: u32,
+    /// The columns of rhs and out
+    #[arg(short, value_parser = clap::value_parser!(u32).range(1..))]
+    n: u32,
+    /// The columns of lhs, and the rows of rhs
+    #[arg(short, value_parser = clap::value_parser!(u32).range(1..))]
+    k: u32,
+    /// Only this one
+    #[arg(long, value_name = "NAME")]
+    candidate: Option<String>,
+    /// Print one JSON document, as `klab run` does
+    #[arg(long)]
+    json: bool,
+    /// Print the workspace in place of running it
+    #[arg(long, conflicts_with = "json")]
+    print: bool,
+}
+
+pub fn run(args: Args, shared: &Shared) -> Result<Status, Failure> {
+    let text = workspace(&args)?;
+    if args.print {
+        return output::print(&text).map(|()| Status::Passed);
+    }
+    let unwritable =
+        |error| Failure::unavailable(Diagnostic::error(format!("cannot write a temporary file: {error}")));
+    let folder = tempfile::tempdir().map_err(unwritable)?;
+    let path = folder.path().join("gemm.yaml");
+    std::fs::write(&path, text).map_err(unwritable)?;
+    let Ok(report) =
+        Session::new(shared.lab_options(), false).pass(&path, Vec::new(), Instant::now(), &|_| {})
+    else {
+        return Ok(Status::Unavailable);
+    };
+    if args.json {
+        output::print_json(&json::Document::of([&*report]))?;
+    } else {
+        output::print(&gemm::table(&report))?;
+        output::complain(&report.diagnostics, shared);
+        report.runs.iter().for_each(|run| output::complain(&run.diagnostics, shared));
+    }
+    Ok(report.status)
+}
+
+fn workspace(args: &Args) -> Result<String, Diagnostic> {
+    let [out, lhs, rhs] = Types::parse(&args.types)?.0;
+    let Args { m, n, k, .. } = args;
+    let range = if rhs.is_float() { "[-1, 1]" } else { "[-128, 127]" };
+    let scratch = (4 * PARTS).saturating_mul(u64::from(*m) * u64::from(*n)).min(WORKSPACE_BYTES);
+    let candidate =
+        args.candidate.as_ref().map(|name| format!(", candidate: {}", serde_json::Value::from(&**name)));
+    let [out, lhs, rhs] = [out, lhs, rhs].map(|dtype| dtype.name());
+    Ok(format!(
+        "vars: {{m: {m}, n: {n}, k: {k}}}\n\
+         gemm: {{lhs: a, rhs: b, out: c, workspace: scratch{}}}\n\
+         buffers:\n  \
+           a: {{type: {lhs}, shape: [m, k], init: {{uniform: [-1, 1]}}}}\n  \
+           b: {{type: {rhs}, shape: [k, n], init: {{uniform: {range}}}}}\n  \
+           c: {{type: {out}, shape: [m, n]}}\n  \
+           scratch: {{type: u8, shape: {scratch}, access: workspace}}\n",
+        candidate.unwrap_or_default()
+    ))
+}

@@ -1,0 +1,106 @@
+//! cuBLAS, as the yardstick of the GEMM catalogue. A call is captured as a graph, and then launched like a kernel.
+
+use std::ffi::{c_int, c_void};
+use std::ptr::null_mut;
+
+use cudarc::driver::sys::CUstream;
+use libloading::Library;
+
+use super::graph::Graph;
+use super::handles::{Memory, Stream};
+use crate::device::{DeviceError, GemmCall, Result};
+use crate::diagnostic::{Diagnostic, Failure};
+use crate::kernel::toolkit;
+use crate::tensor::DType;
+
+/// What NVIDIA recommends for Hopper.
+const WORKSPACE_BYTES: u64 = 32 << 20;
+const COMPUTE_32F: c_int = 68;
+const DEFAULT_ALGORITHM: c_int = -1;
+const NO_REDUCED_PRECISION_REDUCTION: c_int = 16;
+
+type Handle = *mut c_void;
+#[rustfmt::skip]
+type GemmEx = unsafe extern "C" fn(
+    Handle, c_int, c_int, c_int, c_int, c_int, *const f32,
+    u64, c_int, c_int, u64, c_int, c_int, *const f32, u64, c_int, c_int, c_int, c_int,
+) -> c_int;
+
+/// Kept for the rest of the process, with its library.
+pub struct Cublas {
+    handle: Handle,
+    gemm: GemmEx,
+    _workspace: Memory,
+}
+
+pub fn is_installed() -> bool {
+    !toolkit::library("cublas").is_empty()
+}
+
+fn failed(what: impl std::fmt::Display) -> DeviceError {
+    Failure::unavailable(Diagnostic::error(format!("cuBLAS failed: {what}"))).into()
+}
+
+fn succeeded(status: c_int) -> Result<()> {
+    if status == 0 { Ok(()) } else { Err(failed(format!("status {status}"))) }
+}
+
+impl Cublas {
+    pub fn start(stream: &Stream) -> Result<Self> {
+        let (mut handle, workspace) = (null_mut(), Memory::new(WORKSPACE_BYTES)?);
+        let path = toolkit::library("cublas").into_iter().next().ok_or_else(|| failed("it was not found"))?;
+        // SAFETY: loading it runs only its own initialisers, and the signatures are those of cublas_api.h.
+        unsafe {
+            let library = Box::leak(Box::new(Library::new(path).map_err(failed)?));
+            succeeded(library
+                .get::<unsafe extern "C" fn(*mut Handle) -> c_int>(b"cublasCreate_v2")
+                .map_err(failed)?(&mut handle))?;
+            let set_stream =
+                library.get::<unsafe extern "C" fn(Handle, CUstream) -> c_int>(b"cublasSetStream_v2");
+            succeeded(set_stream.map_err(failed)?(handle, stream.0))?;
+            let set_workspace =
+                library.get::<unsafe extern "C" fn(Handle, u64, usize) -> c_int>(b"cublasSetWorkspace_v2");
+            succeeded(set_workspace.map_err(failed)?(handle, workspace.0, WORKSPACE_BYTES as usize))?;
+            let set_mode = library.get::<unsafe extern "C" fn(Handle, c_int) -> c_int>(b"cublasSetMathMode");
+            succeeded(set_mode.map_err(failed)?(handle, NO_REDUCED_PRECISION_REDUCTION))?;
+            Ok(Self { handle, gemm: *library.get(b"cublasGemmEx").map_err(failed)?, _workspace: workspace })
+        }
+    }
+
+    /// On the stream that it was started with.
+    pub fn capture(&self, call: &GemmCall, stream: &Stream) -> Result<Graph> {
+        let code = |dtype| match dtype {
+            DType::F16 => 2,
+            DType::Bf16 => 14,
+            _ => 0,
+        };
+        let [(lhs, lhs_type), (rhs, rhs_type), (out, out_type)] =
+            call.matrices.map(|(address, dtype)| (address, code(dtype)));
+        let [m, n, k] = call.sizes.map(|size| size as c_int);
+        // Its matrices are column-major, so it is asked for the transposed product.
+        // SAFETY: the handle is live, the scalars outlive the call, and the matrices are device memory of these sizes.
+        Graph::capture(stream.0, || unsafe {
+            succeeded((self.gemm)(
+                self.handle,
+                0,
+                0,
+                n,
+                m,
+                k,
+                &1.0,
+                rhs,
+                rhs_type,
+                n,
+                lhs,
+                lhs_type,
+                k,
+                &0.0,
+                out,
+                out_type,
+                n,
+                COMPUTE_32F,
+                DEFAULT_ALGORITHM,
+            ))
+        })
+    }
+}

@@ -1,0 +1,140 @@
+//! The candidates, and what each asks of a problem and a GPU.
+
+use super::{Problem, Types};
+use crate::gpu::{Arch, Gpu};
+use crate::tensor::DType;
+
+/// One template of kernels/gemm/, whose entries are named `NAME_OUT_LHS_RHS`.
+#[derive(Debug, PartialEq)]
+pub struct Design {
+    pub name: &'static str,
+    pub family: Family,
+    /// The rows and columns of `out` that a block makes at once, and how far it steps along k.
+    pub tile: [u64; 3],
+    pub threads: u64,
+    pub cluster: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Family {
+    Wgmma,
+    Mma,
+    Simt,
+    General,
+}
+
+const fn design(name: &'static str, family: Family, tile: [u64; 3], threads: u64, cluster: u64) -> Design {
+    Design { name, family, tile, threads, cluster }
+}
+
+/// The fastest on a large problem first.
+const DESIGNS: [Design; 5] = [
+    design("wgmma_128x256", Family::Wgmma, [128, 256, 64], 288, 2),
+    design("wgmma_128x64", Family::Wgmma, [128, 64, 64], 288, 1),
+    design("mma_128x128", Family::Mma, [128, 128, 64], 128, 1),
+    design("simt_128x128", Family::Simt, [128, 128, 8], 128, 1),
+    design("simt_64x128", Family::Simt, [64, 128, 16], 128, 1),
+];
+pub const GENERAL: Design = design("general", Family::General, [64, 64, 16], 256, 1);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Candidate {
+    /// The vendor's library, as the yardstick.
+    Vendor,
+    Whole(&'static Design),
+    /// So many parts of k go to the workspace side by side, and a second kernel adds them.
+    Split(&'static Design, u64),
+}
+
+/// Every candidate by name, with the reason if it declines. `general` never does on an NVIDIA GPU.
+pub fn candidates(problem: &Problem, gpu: &Gpu) -> Vec<(&'static str, Result<Candidate, String>)> {
+    let whole = |design: &'static Design| {
+        (design.name, design.accepts(problem, gpu).map(|()| Candidate::Whole(design)))
+    };
+    let mut all = vec![("cublas", vendor(problem, gpu))];
+    all.extend(DESIGNS.iter().map(whole));
+    all.extend([whole(&GENERAL), ("split_k", split(problem, gpu))]);
+    all
+}
+
+fn require(holds: bool, reason: impl Into<String>) -> Result<(), String> {
+    if holds { Ok(()) } else { Err(reason.into()) }
+}
+
+impl Design {
+    fn accepts(&self, problem: &Problem, gpu: &Gpu) -> Result<(), String> {
+        let [_, lhs, rhs] = problem.types.0;
+        let capability = if let Arch::Nvidia(capability) = gpu.arch { capability } else { 0 };
+        let (runs, needs, has_types) = match self.family {
+            Family::Wgmma => (capability == 90, "sm_90", lhs != DType::F32 && rhs == lhs),
+            Family::Mma => (capability >= 80, "sm_80 or later", lhs != DType::F32),
+            Family::Simt => (capability >= 75, "sm_75 or later", lhs == DType::F32),
+            Family::General => return require(capability >= 75, "needs sm_75 or later"),
+        };
+        require(has_types, "is not for these types")?;
+        require(runs, format!("needs {needs}"))?;
+        let [k_step, n_step] = if self.family == Family::Simt { [4, 4] } else { [8, 16 / rhs.size()] };
+        require(problem.k.is_multiple_of(k_step), format!("needs k to be a multiple of {k_step}"))?;
+        require(problem.n.is_multiple_of(n_step), format!("needs n to be a multiple of {n_step}"))?;
+        require(problem.aligned, "needs each matrix to start on a multiple of 16 bytes")
+    }
+
+    /// For a cluster, its blocks' tiles together count as one.
+    pub fn tiles(&self, problem: &Problem) -> u64 {
+        problem.m.div_ceil(self.tile[0] * self.cluster) * problem.n.div_ceil(self.tile[1])
+    }
+}
+
+fn vendor(problem: &Problem, gpu: &Gpu) -> Result<Candidate, String> {
+    require(problem.types.0[1] == problem.types.0[2], "is not for these types")?;
+    require(problem.slabs.is_none(), "cannot read a slice on the device")?;
+    require(gpu.has_vendor_gemm, "needs an NVIDIA GPU, with cuBLAS installed").map(|()| Candidate::Vendor)
+}
+
+/// The problem that the first kernel of a split solves.
+pub fn of_parts(problem: &Problem) -> Problem {
+    let [_, lhs, rhs] = problem.types.0;
+    Problem { types: Types([DType::F32, lhs, rhs]), slabs: None, ..*problem }
+}
+
+/// Enough parts for two blocks on every SM, if k and the workspace allow.
+fn split(problem: &Problem, gpu: &Gpu) -> Result<Candidate, String> {
+    let room = problem.workspace_bytes.ok_or("needs a `workspace`")?;
+    let part_bytes = 4 * problem.m * problem.n;
+    require(room >= 2 * part_bytes, format!("needs a `workspace` of at least {} bytes", 2 * part_bytes))?;
+    let suits =
+        |design: &&Design| design.family != Family::Wgmma && design.accepts(&of_parts(problem), gpu).is_ok();
+    let design = DESIGNS.iter().rfind(suits).unwrap_or(&GENERAL);
+    design.accepts(&of_parts(problem), gpu)?;
+    let steps = problem.k.div_ceil(design.tile[2]);
+    require(steps >= 2, format!("needs k to be over {}", design.tile[2]))?;
+    let parts = (2 * u64::from(gpu.sms) / design.tiles(problem)).min(steps / 4).min(room / part_bytes);
+    Ok(Candidate::Split(design, parts.max(2)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn candidates_accept_by_type_size_and_gpu() {
+        for (types, gpu, [m, n, k], workspace_bytes, want) in [
+            ("bf16", "h100", [4096; 3], None, "wgmma_128x256 wgmma_128x64 mma_128x128 general"),
+            ("f16", "a100", [1, 8, 8], None, "mma_128x128 general"),
+            ("bf16", "sm_120", [64; 3], None, "mma_128x128 general"),
+            ("bf16", "sm_75", [64; 3], None, "general"),
+            ("f32,bf16,i8", "h100", [64, 8, 64], None, "general"),
+            ("f32,f32,bf16", "h100", [3, 4, 32], Some(96), "simt_128x128 simt_64x128 general split_k"),
+            ("f32", "h100", [3, 4, 32], Some(95), "simt_128x128 simt_64x128 general"),
+            ("bf16", "h100", [127, 129, 65], Some(1 << 20), "general split_k"),
+            ("f32", "gfx942", [64; 3], Some(1 << 20), ""),
+        ] {
+            let types = Types::parse(types).unwrap();
+            let problem = Problem { types, m, n, k, slabs: None, aligned: true, workspace_bytes };
+            let all = candidates(&problem, &Gpu::named(gpu).unwrap());
+            let accepting: Vec<&str> =
+                all.iter().filter(|(_, found)| found.is_ok()).map(|(name, _)| *name).collect();
+            assert_eq!(accepting.join(" "), want, "{types} on {gpu}");
+        }
+    }
+}

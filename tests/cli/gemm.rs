@@ -1,0 +1,120 @@
+//! The GEMM catalogue, through `klab gemm` and `gemm:`.
+
+use serde_json::Value;
+
+use crate::common::Folder;
+
+const TYPES: [&str; 7] =
+    ["f32", "bf16", "f32,bf16,bf16", "f32,f32,bf16", "f32,bf16,i8", "f16", "f32,f16,f16"];
+
+/// The variants, all of which must have been checked.
+fn checked_names(document: &Value) -> Vec<&str> {
+    let runs = document["runs"].as_array().unwrap();
+    assert!(runs.iter().all(|run| run["checks"][0]["compared"].as_u64() > Some(0)));
+    runs.iter().map(|run| run["variant"].as_str().unwrap()).collect()
+}
+
+fn all_pass(device: &str, sizes: &[[&str; 3]]) -> Vec<String> {
+    let (folder, mut seen) = (Folder::new(), Vec::new());
+    for types in TYPES {
+        for [m, n, k] in sizes {
+            let output = folder
+                .klab(&["gemm", "--types", types, "-m", m, "-n", n, "-k", k, "--json", "--device", device]);
+            seen.extend(checked_names(&output.exits(0).json()).into_iter().map(String::from));
+        }
+    }
+    seen.sort();
+    seen.dedup();
+    seen
+}
+
+#[test]
+fn every_candidate_passes_at_ragged_sizes_or_declines() {
+    let seen = all_pass("cpu", &[["1", "1", "1"], ["127", "129", "65"], ["131", "80", "72"]]);
+    assert_eq!(
+        seen.join(" "),
+        "general mma_128x128 simt_128x128 simt_64x128 split_k wgmma_128x256 wgmma_128x64"
+    );
+}
+
+#[test]
+#[ignore = "needs an NVIDIA Hopper GPU and cuBLAS"]
+fn gpu_candidates_pass_at_ragged_sizes_or_decline() {
+    let seen = all_pass(
+        "cuda",
+        &[["1", "1", "1"], ["127", "129", "65"], ["1000", "300", "77"], ["2999", "3024", "520"]],
+    );
+    assert_eq!(seen.len(), 8);
+}
+
+const SLICED: &str = "\
+vars: {slab: 1}
+gemm: {lhs: a, rhs: a, out: c, slice: j, workspace: w}
+buffers:
+  a: {type: bf16, shape: [72, 72], init: {uniform: [-1, 1]}}
+  c: {type: f32, shape: [3, 72, 72], init: {fill: 7}}
+  j: {type: i32, shape: 1, init: {fill: slab}}
+  w: {type: u8, shape: 64KiB, access: workspace}
+";
+
+fn a_slice_picks_the_slab_on(device: &str) {
+    let folder = Folder::new();
+    let run = |slab| {
+        folder.write("w.yaml", SLICED).klab(&["run", "w.yaml", "--json", "--device", device, "--set", slab])
+    };
+    assert_eq!(checked_names(&run("slab=2").exits(0).json()).len(), 5);
+    for slab in ["slab=3", "slab=-1"] {
+        let document = run(slab).exits(3).says("slab < slabs").json();
+        assert!(document["runs"].as_array().unwrap().iter().all(|run| run["status"] == "faulted"));
+    }
+}
+
+#[test]
+fn a_slice_picks_the_slab_and_one_out_of_range_is_a_fault() {
+    a_slice_picks_the_slab_on("cpu");
+}
+
+#[test]
+#[ignore = "needs an NVIDIA Hopper GPU"]
+fn gpu_reads_the_slice_itself() {
+    a_slice_picks_the_slab_on("cuda");
+}
+
+#[test]
+fn a_gemm_stands_among_steps_and_beside_other_variants() {
+    let folder = Folder::new();
+    let buffers = "buffers:\n  a: {type: f32, shape: [4, 4], init: {fill: 2}}\n  b: {type: f32, shape: [4, 4]}\n  c: {type: f32, shape: [4, 4]}\n";
+    let steps = "steps: [{gemm: {lhs: a, rhs: a, out: b}}, {gemm: {lhs: b, rhs: a, out: c}}]";
+    let variants =
+        "variants: {all: {}, one: {steps: [{gemm: {lhs: a, rhs: a, out: b, candidate: general}}]}}";
+    folder.write("w.yaml", format!("{buffers}{steps}\nexpect: {{b: {{expr: 16}}, c: {{expr: 128}}}}\n"));
+    assert_eq!(
+        checked_names(&folder.klab(&["run", "w.yaml", "--json"]).exits(0).json()),
+        ["simt_128x128", "simt_64x128", "general"]
+    );
+    folder.write("w.yaml", format!("{buffers}{steps}\n{variants}\nexpect: {{b: {{expr: 16}}}}\n"));
+    assert_eq!(
+        checked_names(&folder.klab(&["run", "w.yaml", "--json"]).exits(0).json())[2..],
+        ["all/general", "one/general"]
+    );
+}
+
+#[test]
+fn what_the_catalogue_cannot_do_is_explained() {
+    for (old, new, words) in [
+        ("type: f32", "type: f64", "there are: f32 f32 f32; bf16 bf16 bf16"),
+        ("[3, 72, 72]", "[72, 72]", "[72, 72] × [72, 72] does not make [72, 72]"),
+        ("slice: j", "slice: w", "one i32"),
+        ("workspace: w", "workspace: a", "cannot overlap"),
+        ("workspace: w", "candidate: split_k", "`split_k` needs a `workspace`"),
+        ("workspace: w", "candidate: genral", "general"),
+        ("vars:", "block: 32\nvars:", "`gemm` takes the place"),
+    ] {
+        Folder::new()
+            .write("w.yaml", SLICED)
+            .replace("w.yaml", old, new)
+            .klab(&["check", "w.yaml"])
+            .exits(2)
+            .says(words);
+    }
+}
