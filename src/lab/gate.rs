@@ -202,8 +202,9 @@ mod tests {
     #[test]
     fn a_slowdown_counts_only_once_other_processes_see_it_too() {
         use Finding::*;
-        // Each round is its estimate and the reach of its interval, in percent.
-        let cases: [(&[(f64, f64)], Finding, Status); 9] = [
+        // The estimate and the reach of its interval, in percent.
+        type Round = (f64, f64);
+        let cases: [(&[Round], Finding, Status); 9] = [
             (&[(0.0, 0.5)], Within, Status::Passed),
             (&[(-40.0, 3.0)], Within, Status::Passed),
             (&[(10.0, 1.0)], Unsure, Status::Passed),

@@ -1,7 +1,7 @@
 //! A `.klab` bundle: a zip of one record and its contents. Whoever made it is not believed.
 
 use std::fs::File;
-use std::io::{self, BufReader, BufWriter, Read, Write};
+use std::io::{self, BufReader, Cursor, Read, Write};
 use std::path::Path;
 
 use zip::write::SimpleFileOptions;
@@ -52,16 +52,16 @@ fn cannot_write(path: &Path, error: &io::Error) -> Diagnostic {
 pub fn write(saved: &Saved, path: &Path) -> Result<u64, Diagnostic> {
     check_destination(path)?;
     let write = || {
-        let draft = paths::draft_in(paths::folder_of(path))?;
-        pack(saved, draft.as_file())?;
+        let mut draft = paths::draft_in(paths::folder_of(path))?;
+        draft.as_file_mut().write_all(&pack(saved)?)?;
         draft.as_file().sync_all()?;
         Ok(draft.persist(path)?.metadata()?.len())
     };
     write().map_err(|error| cannot_write(path, &error))
 }
 
-pub(super) fn pack(saved: &Saved, file: &File) -> io::Result<()> {
-    let mut zip = ZipWriter::new(BufWriter::new(file));
+pub(super) fn pack(saved: &Saved) -> io::Result<Vec<u8>> {
+    let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
     let mut add = |name: &str, bytes: &[u8]| {
         // Tensors are large and seldom shrink.
         let level = if bytes.len() > 1 << 20 { 1 } else { 6 };
@@ -73,7 +73,7 @@ pub(super) fn pack(saved: &Saved, file: &File) -> io::Result<()> {
     for blob in distinct(&saved.record).into_iter().filter_map(|id| saved.blobs.get(id)) {
         add(&format!("{OBJECTS}{}", blob.id()), blob.bytes())?;
     }
-    zip.finish()?.flush()
+    Ok(zip.finish()?.into_inner())
 }
 
 fn distinct(record: &Record) -> std::collections::BTreeSet<ContentId> {

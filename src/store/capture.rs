@@ -119,6 +119,8 @@ impl Capture {
         let files = self.record.files_on_disk().map(|file| file.path.as_str());
         let tensors = self.record.tensors.iter().filter_map(|tensor| tensor.from.path());
         self.record.folder = paths::climbed(&self.folder, files.chain(tensors));
+        // Such as git's own files, which a build may name: they are not for unpacking or restoring.
+        self.record.files.retain(|file| paths::rooted(&self.record.folder, &file.path).is_some());
         Saved { label, record: self.record, blobs: self.blobs, trusted: true }
     }
 

@@ -164,7 +164,7 @@ fn launch_settings(launch: &record::Launch) -> [(&'static str, Option<String>); 
     let number = |value: Option<u32>| value.map(|value| value.to_string());
     let used = |bytes: u32| number(Some(bytes).filter(|&bytes| bytes > 0));
     [
-        ("entry", Some(launch.entry.clone())),
+        ("kernel", Some(launch.name.clone())),
         ("grid", Some(Dim3(launch.grid).to_string())),
         ("block", Some(Dim3(launch.block).to_string())),
         ("cluster", launch.cluster.map(|cluster| Dim3(cluster).to_string())),

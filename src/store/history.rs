@@ -80,7 +80,7 @@ impl History {
             }
             (draft, id) = (refused.file, id + 1);
         }
-        self.append_to_index(&[Entry::of(id, record, bytes)]);
+        self.append_to_index(&[self.entry(id, record, bytes)]);
         Ok(id)
     }
 

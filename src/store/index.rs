@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -23,9 +24,14 @@ pub struct Entry {
     pub git_commit: Option<String>,
     /// The record, and the contents that no other run accounts for.
     pub(super) bytes: u64,
+    /// Of the record when this was read from it.
+    pub(super) stamp: Stamp,
     #[serde(skip)]
     pub label: Label,
 }
+
+/// A file's length, and when it was written.
+type Stamp = (u64, i64, i64);
 
 pub struct Listing {
     /// The oldest first.
@@ -34,10 +40,10 @@ pub struct Listing {
     pub unreadable: Vec<Diagnostic>,
 }
 
-impl Entry {
-    pub(super) fn of(id: u64, record: &Record, bytes: u64) -> Self {
+impl History {
+    pub(super) fn entry(&self, id: u64, record: &Record, bytes: u64) -> Entry {
         let medians = record.variants.iter().filter_map(|variant| Some(variant.timing.as_ref()?.median_us));
-        Self {
+        Entry {
             id,
             workspace: record.workspace.path.clone(),
             time: record.time.clone(),
@@ -46,30 +52,39 @@ impl Entry {
             median_us: medians.reduce(f64::min),
             git_commit: record.git_commit.clone(),
             bytes,
+            stamp: self.stamp(id),
             label: Label::default(),
         }
     }
-}
 
-impl History {
+    fn stamp(&self, id: u64) -> Stamp {
+        fs::metadata(self.run_path(id))
+            .map(|file| (file.len(), file.mtime(), file.mtime_nsec()))
+            .unwrap_or_default()
+    }
+
+    /// By id, unchecked.
+    pub(super) fn indexed(&self) -> HashMap<u64, Entry> {
+        let index = fs::read(self.index_path()).unwrap_or_default();
+        let lines = index.split(|&byte| byte == b'\n');
+        lines.filter_map(|line| serde_json::from_slice::<Entry>(line).ok()).map(|it| (it.id, it)).collect()
+    }
+
     /// The runs of the workspace with this file name, or of all.
     pub fn list(&self, workspace: Option<&str>) -> Listing {
-        let (ids, labelled) = (self.ids("runs"), self.ids("labels"));
-        let index = fs::read(self.index_path()).unwrap_or_default();
-        let lines = index.split(|&byte| byte == b'\n').filter(|line| !line.is_empty());
-        let mut indexed: HashMap<u64, Entry> = lines
-            .filter_map(|line| serde_json::from_slice::<Entry>(line).ok())
-            .map(|it| (it.id, it))
-            .collect();
+        let (ids, labelled, mut indexed) = (self.ids("runs"), self.ids("labels"), self.indexed());
         let (mut entries, mut unreadable, mut missed) = (Vec::new(), Vec::new(), Vec::new());
         for id in ids {
-            let read = || {
-                let bytes = fs::metadata(self.run_path(id)).map_or(0, |file| file.len());
-                self.record(id)
-                    .map(|record| Entry::of(id, &record, bytes))
-                    .inspect(|it| missed.push(it.clone()))
+            let entry = match (indexed.remove(&id), self.stamp(id)) {
+                (Some(entry), stamp) if entry.stamp == stamp => Ok(entry),
+                (outdated, (length, ..)) => {
+                    let bytes = outdated.map_or(length, |entry| entry.bytes);
+                    self.record(id)
+                        .map(|record| self.entry(id, &record, bytes))
+                        .inspect(|it| missed.push(it.clone()))
+                }
             };
-            match indexed.remove(&id).map_or_else(read, Ok) {
+            match entry {
                 Ok(entry) if workspace.is_some_and(|name| name != entry.workspace) => {}
                 Ok(entry) if labelled.binary_search(&id).is_err() => entries.push(entry),
                 Ok(entry) => entries.push(Entry { label: self.label(id), ..entry }),

@@ -4,19 +4,16 @@ use std::collections::HashSet;
 use std::fs::{self, TryLockError};
 use std::io;
 
-use super::{Entry, History};
+use super::History;
 
 const MOST_RUNS: usize = 10_000;
 
 impl History {
     /// Labelled runs stay, and do not count. So do the newest run and those that this klab cannot read.
     pub fn prune(&self, most_bytes: u64) -> io::Result<()> {
-        let within = |entries: &[Entry]| {
-            let labelled = self.ids("labels");
-            let counted = || entries.iter().filter(|entry| labelled.binary_search(&entry.id).is_err());
-            counted().count() <= MOST_RUNS && counted().map(|entry| entry.bytes).sum::<u64>() <= most_bytes
-        };
-        if within(&self.list(None).entries) {
+        let (labelled, indexed) = (self.ids("labels"), self.indexed());
+        let counted = || indexed.values().filter(|entry| labelled.binary_search(&entry.id).is_err());
+        if counted().count() <= MOST_RUNS && counted().map(|entry| entry.bytes).sum::<u64>() <= most_bytes {
             return Ok(());
         }
         let lock = self.lock_file()?;

@@ -50,7 +50,8 @@ impl Saved {
     pub fn plan(&self, gpu: &Gpu, spare: &Blobs) -> Result<Planned, Failure> {
         let (text, path) = (self.text()?, self.workspace_path());
         let request = Request { gpu: self.as_when_saved(gpu), overrides: self.record.overrides.clone() };
-        let mut materials = Recorded { saved: self, folder: super::paths::folder_of(&path), gpu, spare };
+        let mut materials =
+            Recorded { saved: self, folder: super::paths::folder_of(&path), gpu, spare, read: Vec::new() };
         let planned = plan::plan(&path.display().to_string(), &text, &request, &mut materials)?;
         self.admit(&planned.plan)?;
         Ok(planned)
@@ -66,10 +67,8 @@ impl Saved {
     }
 
     pub fn admit(&self, plan: &Plan) -> Result<(), Diagnostic> {
-        let mut allocations: Vec<_> = plan.variants.iter().flat_map(|variant| &variant.allocations).collect();
-        allocations.sort_by_key(|allocation| allocation.key);
-        allocations.dedup_by_key(|allocation| allocation.key);
-        let total = allocations.iter().fold(0u64, |total, allocation| total.saturating_add(allocation.bytes));
+        let allocations = plan.variants.iter().flat_map(|variant| &variant.allocations);
+        let total = allocations.fold(0u64, |total, allocation| total.saturating_add(allocation.bytes));
         if self.trusted || total <= MOST_BUFFER_BYTES {
             return Ok(());
         }
@@ -182,12 +181,19 @@ struct Recorded<'a> {
     folder: &'a Path,
     gpu: &'a Gpu,
     spare: &'a Blobs,
+    /// Variants share their artifacts.
+    read: Vec<(&'a record::Kernel, Arc<Artifact>)>,
 }
 
 impl Materials for Recorded<'_> {
     fn kernel(&mut self, wanted: &KernelRequest) -> Result<Arc<Artifact>, Failure> {
         let kernel = self.saved.nearest_kernel(wanted).ok_or_else(|| self.saved.lacks("kernel"))?;
-        self.saved.artifact(kernel, self.folder, self.gpu)
+        if let Some((_, artifact)) = self.read.iter().find(|(read, _)| std::ptr::eq(*read, kernel)) {
+            return Ok(artifact.clone());
+        }
+        let artifact = self.saved.artifact(kernel, self.folder, self.gpu)?;
+        self.read.push((kernel, artifact.clone()));
+        Ok(artifact)
     }
 
     fn tensor(&mut self, wanted: &TensorRequest) -> Result<StoredTensor, Failure> {

@@ -31,7 +31,7 @@ pub fn unpack(saved: &Saved, top: &Path) -> Result<PathBuf, Diagnostic> {
         fs::create_dir_all(top)?;
         // First, so that no workspace ever stands there without it.
         if !saved.trusted {
-            bundle::pack(saved, &File::create_new(top.join(SEAL))?)?;
+            File::create_new(top.join(SEAL))?.write_all(&bundle::pack(saved)?)?;
         }
         for (path, bytes) in &files {
             let path = top.join(path);

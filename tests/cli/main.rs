@@ -7,6 +7,7 @@ mod conv;
 mod gemm;
 mod layers;
 mod run;
+mod stored;
 mod tune;
 mod ui;
 mod via;

@@ -194,13 +194,12 @@ impl Materials for Pass<'_> {
         }
         let KernelRequest { source, defines, flags, entries } = wanted.clone();
         let (dir, gpu, assemble) = (self.folder.into(), self.request.gpu.clone(), self.preparer.assemble);
-        let built = self
-            .preparer
-            .builder
-            .build(&Recipe { source, dir, defines, flags, entries, gpu, assemble }, self.compiler);
-        if let Some(sealed) = &self.sealed {
-            built.watch.iter().try_for_each(|file| sealed.check_inside(file))?;
-        }
+        let (recipe, builder) =
+            (Recipe { source, dir, defines, flags, entries, gpu, assemble }, &self.preparer.builder);
+        let built = match self.sealed.as_ref() {
+            Some(mut sealed) => builder.build(&recipe, &mut sealed),
+            None => builder.build(&recipe, self.compiler),
+        };
         if !built.log.is_empty() {
             (self.log)(built.log);
         }

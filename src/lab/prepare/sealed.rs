@@ -8,6 +8,7 @@ use super::Pass;
 use super::files::Files;
 use crate::blob::{Blobs, ContentId};
 use crate::diagnostic::{Diagnostic, Failure};
+use crate::kernel::compile::{self, Compiled, Compiler};
 use crate::kernel::{Artifact, Source, joined};
 use crate::lab::stored::Confinement;
 use crate::plan::{KernelRequest, Origin, StoredTensor, TensorRequest};
@@ -84,6 +85,13 @@ impl Sealed {
     }
 }
 
+/// C++ can make its compiler read any file, so a stranger's is not compiled.
+impl Compiler for &Sealed {
+    fn compile(&mut self, request: compile::Request) -> Result<Compiled, Failure> {
+        Err(self.refuse(format!("compile {}", request.source.name)))
+    }
+}
+
 fn own_files<'a>(kernel: &'a record::Kernel, folder: &'a Path) -> impl Iterator<Item = PathBuf> {
     kernel.sources.iter().chain([&kernel.image]).map(move |file| joined(folder, &file.path))
 }
@@ -96,8 +104,8 @@ impl Pass<'_> {
         self.watched.files.extend(saved.record.files_on_disk().map(|file| joined(folder, &file.path)));
         let fresh = |kernel: &&record::Kernel| {
             let is_built = matches!(wanted.source, Source::Command { .. });
-            !own_files(kernel, folder).any(|path| sealed.is_edited(&path))
-                && !(is_built && sealed.commands_are_stale(folder))
+            let is_edited = own_files(kernel, folder).any(|path| sealed.is_edited(&path));
+            !(is_edited || is_built && sealed.commands_are_stale(folder))
         };
         let recorded = if sealed.pristine { saved.nearest_kernel(wanted) } else { saved.kernel_for(wanted) };
         match (recorded.filter(fresh), &wanted.source) {

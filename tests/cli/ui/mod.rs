@@ -1,5 +1,6 @@
 //! The UI through the real binary, on a pseudo-terminal and the CPU device.
 
+mod history;
 mod session;
 
 use std::fs;

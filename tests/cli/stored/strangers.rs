@@ -1,0 +1,113 @@
+//! A bundle is data, whoever made it.
+
+use std::fs;
+
+use serde_json::json;
+
+use super::bundles::with_commands;
+use super::{Bundle, RANDOM, RIGHT, WRONG, saxpy};
+use crate::common::Folder;
+
+const TEXT: &str = "/workspace/hash";
+const IMAGE: &str = "/kernels/0/image/hash";
+
+#[test]
+fn a_damaged_or_overreaching_bundle_is_refused_before_anything_is_written() {
+    type Change = fn(&mut Bundle);
+    let cases: [(Change, &str); 9] = [
+        (|it| it.record = json!({"version": 2, "all": "new"}), "format version 2"),
+        (|it| it.content(IMAGE)[0] ^= 1, "does not match its hash"),
+        (|it| it.members.clear(), "is damaged"),
+        (|it| it.record["files"][0]["path"] = "../saxpy.ptx".into(), "outside its own folder"),
+        (|it| it.record["files"][0]["path"] = ".git/config".into(), "outside its own folder"),
+        (|it| it.record["folder"] = json!([".."]), "outside its own folder"),
+        (|it| drop(it.members.insert("../note".into(), Vec::new())), "outside its own folder"),
+        (|it| it.record["workspace"]["hash"] = "../w.yaml".into(), "is damaged"),
+        (
+            |it| {
+                it.edit("/files/0/hash", |bytes| *bytes = vec![0; 1 << 20]);
+                it.record["files"] = vec![it.record["files"][0].clone(); 1100].into();
+            },
+            "the limit is 1 GiB",
+        ),
+    ];
+    let source = saxpy();
+    for (change, words) in cases {
+        let mut bundle = Bundle::of(&source);
+        change(&mut bundle);
+        let folder = bundle.written();
+        for line in ["replay w.klab", "unpack w.klab -o top/inner", "diff w.klab w.klab"] {
+            folder.line(line).exits(2).says(words);
+        }
+        assert_eq!(fs::read_dir(folder.path("")).unwrap().count(), 1);
+    }
+    let whole = fs::read(source.path("w.klab")).unwrap();
+    let cut = source.write("w.klab", &whole[..whole.len() / 2]).line("replay w.klab --json").exits(2);
+    assert_eq!(cut.says("cut short").json()["runs"][0]["status"], "invalid");
+}
+
+#[test]
+fn its_workspace_gets_only_what_the_bundle_holds() {
+    let beside = Folder::new();
+    let private = beside.write("private.bin", [0; 1024]).path("private.bin").display().to_string();
+    let marker = beside.path("ran").display().to_string();
+    for (old, new, words) in [
+        (RANDOM, format!("{{file: {private}}}"), "does not hold this data"),
+        (RANDOM, format!("{{command: touch {marker}}}"), "does not hold this data"),
+        ("kernel: saxpy.ptx", format!("build: {{run: touch {marker}}}"), "does not hold this kernel"),
+        ("saxpy.ptx", private.clone(), "does not hold this kernel"),
+        ("n: 256", "n: 1 << 30".into(), "the limit is 2 GiB"),
+    ] {
+        let mut bundle = Bundle::of(&saxpy());
+        bundle.replace(TEXT, old, &new);
+        let folder = bundle.written();
+        folder.line("replay w.klab").exits(2).says(words);
+        folder.line("unpack w.klab").exits(0);
+        for line in ["run w", "check w/w.yaml", "run w --set tile=32"] {
+            folder.line(line).exits(2).says("--trust");
+        }
+    }
+    assert!(!beside.path("ran").exists());
+}
+
+#[test]
+fn a_fault_shows_no_line_of_a_file_outside_it() {
+    let beside = Folder::new();
+    let private = beside.write("private.txt", "a private line\n".repeat(99)).path("private.txt");
+    let mut bundle = Bundle::of(&saxpy());
+    bundle.replace(IMAGE, "saxpy.cu", &private.to_string_lossy());
+    bundle.replace(TEXT, "{i32: n}", "{i32: 2 * n}");
+    bundle.replace(TEXT, "n: 256", "n: 100");
+    let folder = bundle.written();
+    folder.line("unpack w.klab").exits(0);
+    for line in ["replay w.klab", "run w/w.yaml"] {
+        assert!(!folder.line(line).exits(3).says("private.txt").stderr.contains("a private line"));
+    }
+    folder.line("replay w.klab --trust").exits(3).says("a private line");
+}
+
+#[test]
+fn an_unpacked_one_runs_its_commands_only_when_trusted() {
+    let source = with_commands();
+    source.line("save w.yaml").exits(0);
+    let folder = source.elsewhere("w.klab");
+    folder.line("unpack w.klab").exits(0);
+    folder.line("run w/w.yaml").exits(0).says("✓ correct");
+    folder.replace("w/w.yaml", "block: tile", "block: 128").line("run w/w.yaml").exits(0).says("block 128");
+    folder.line("run w/w.yaml --set n=64").exits(2).says("may not run the command `sh make.sh`");
+    folder.replace("w/saxpy.ptx", RIGHT, WRONG).line("run w/w.yaml").exits(2).says("may not run the build");
+    assert!(!folder.path("w/ran").exists());
+    folder.line("run w/w.yaml --trust").exits(1);
+    assert!(folder.path("w/ran").exists());
+}
+
+#[test]
+fn an_unpacked_kernel_can_be_edited() {
+    let folder = Bundle::of(&saxpy()).written();
+    folder.line("unpack w.klab").exits(0);
+    folder
+        .replace("w/saxpy.ptx", RIGHT, WRONG)
+        .line("run w --baseline w.klab")
+        .exits(1)
+        .says("output changed: y");
+}
