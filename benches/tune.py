@@ -52,7 +52,7 @@ sweep:
 def kernel_tuner(every: int) -> None:
     """The peer's process: tunes the space at every so many block sizes, and prints its own loop's seconds."""
     import numpy as np
-    from kernel_tuner import tune_kernel  # type: ignore[import-not-found]
+    from kernel_tuner import tune_kernel
 
     x, y = np.random.default_rng(0).uniform(-1, 1, (2, N)).astype(np.float32)
     rows, _ = tune_kernel(

@@ -9,12 +9,13 @@ use std::time::{Duration, Instant};
 
 use super::contest::{Contest, Next, Reason};
 use super::lane::{GLANCE, Lane};
+use super::remarks::remarks;
 use super::screen::Screen;
 use super::study::Study;
 use super::ticket::{Message, Outcome, Ticket};
 use super::{Ranking, Results, State};
 use crate::diagnostic::{Diagnostic, Severity, Status};
-use crate::outcome::{DeviceInfo, DeviceKind};
+use crate::outcome::DeviceInfo;
 use crate::worker::locked;
 use crate::workspace::model::Budget;
 
@@ -226,7 +227,7 @@ impl<'a> Coordinator<'a> {
         for index in 0..self.models.len() {
             let ranking = &results.rankings[index];
             let remarks = match self.is_over(index) {
-                true => remarks(self.study, ranking),
+                true => remarks(&self.study.space, ranking),
                 false => vec![(
                     Status::Unavailable,
                     Diagnostic::error(format!("no {} was left to finish the sweep", ranking.device.name))
@@ -278,41 +279,4 @@ impl<'a> Model<'a> {
             self.time_limit(study).map_or(0.0, |limit| self.joined.elapsed().div_duration_f64(limit));
         ((self.groups_begun as f64 - unfinished) / study.space.groups.len() as f64).max(by_time).min(1.0)
     }
-}
-
-/// What a user should know of a finished ranking, and how it bears on the exit code.
-fn remarks(study: &Study, ranking: &Ranking) -> Vec<(Status, Diagnostic)> {
-    let (ranked, mut remarks) = (ranking.ranked(), Vec::new());
-    for group in 0..study.space.groups.len() {
-        let rows = &ranked[ranked.partition_point(|row| row.group < group)
-            ..ranked.partition_point(|row| row.group <= group)];
-        let label = study.space.group_label(group);
-        let at = if label.is_empty() { label } else { format!(" at {label}") };
-        let passed: Vec<_> = rows.iter().filter(|row| row.finding.status == Status::Passed).collect();
-        if rows.iter().all(|row| row.finding.status == Status::Invalid) {
-            // `where` may leave out a whole problem size on purpose.
-            let is_meant = rows.iter().flat_map(|row| &row.finding.errors).all(|reason| !reason.is_error())
-                && ranked.iter().any(|row| row.finding.status != Status::Invalid);
-            if !is_meant {
-                let error = Diagnostic::error(format!("no configuration could run{at}"));
-                let reasons = rows.first().into_iter().flat_map(|row| row.finding.errors.clone());
-                remarks.extend([error].into_iter().chain(reasons).map(|remark| (Status::Invalid, remark)));
-            }
-        } else if passed.first().is_some_and(|row| row.standing.is_none())
-            && ranking.device.kind != DeviceKind::Cpu
-        {
-            remarks.push((
-                Status::Unavailable,
-                Diagnostic::error(format!("the leaders could not be timed again{at}, so none is named")),
-            ));
-        }
-        let work = |row: &super::Row| (row.finding.bytes, row.finding.flops);
-        if passed.windows(2).any(|pair| work(pair[0]) != work(pair[1])) {
-            let warning =
-                Diagnostic::warning("configurations that do different `work` compete for one winner");
-            remarks
-                .push((Status::Passed, warning.help("name the vars that set the problem's size in `per`")));
-        }
-    }
-    remarks
 }

@@ -31,7 +31,7 @@ pub struct Lane<'a> {
 /// Makes plans for one thread.
 #[derive(Clone)]
 pub struct Maker<'a> {
-    study: &'a Study,
+    lane: &'a Lane<'a>,
     preparer: Preparer,
     remote: Remote,
 }
@@ -95,7 +95,7 @@ impl Lane<'_> {
         };
         let (jobs, mut preparer) = (self.jobs(cores), self.study.preparer.clone());
         preparer.cancel = Arc::new(AtomicBool::new(false));
-        let maker = Maker { study: self.study, preparer, remote: link.remote().clone() };
+        let maker = Maker { lane: self, preparer, remote: link.remote().clone() };
         let ((tickets, queue), (built, ready)) = (mpsc::channel(), mpsc::channel());
         let queue = Mutex::new(queue);
         (self.tell)(Message::Joined {
@@ -174,12 +174,22 @@ impl Lane<'_> {
 
 impl Maker<'_> {
     pub fn prepare(&mut self, choices: &[usize], request: &Request) -> Result<Prepared, Failure> {
-        let (path, configuration) = (&self.study.options.path, self.study.configuration(choices, request));
+        let study = self.lane.study;
+        let (path, configuration) = (&study.options.path, study.configuration(choices, request));
         let made = self
             .preparer
             .supply(path, request, &mut self.remote, &mut drop, |materials| configuration.plan(materials));
+        for file in made.watched.iter().filter(|file| *file != path && study.has_seen_change(file)) {
+            let message = format!(
+                "{} changed during the sweep, so its rows come from different versions",
+                file.display()
+            );
+            (self.lane.tell)(Message::Notice(
+                Diagnostic::warning(message).help("run it again, which redoes the earlier rows"),
+            ));
+        }
         made.result.map_err(|failure| Failure {
-            diagnostics: self.study.reworded(failure.diagnostics, choices),
+            diagnostics: study.reworded(failure.diagnostics, choices),
             ..failure
         })
     }
@@ -199,7 +209,7 @@ impl Maker<'_> {
     }
 
     fn build(&mut self, gpu: &Gpu, trial: &Trial) -> Built {
-        let (study, request) = (self.study, self.study.request(gpu, &trial.choices));
+        let (study, request) = (self.lane.study, self.lane.study.request(gpu, &trial.choices));
         let prepared = match self.prepare(&trial.choices, &request) {
             Ok(prepared) => prepared,
             Err(failure) => return Built::Failed(failure),

@@ -8,6 +8,7 @@ mod contest;
 mod coordinator;
 mod journal;
 mod lane;
+mod remarks;
 mod results;
 mod screen;
 mod search;

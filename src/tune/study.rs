@@ -1,8 +1,9 @@
 //! What a sweep is asked to do, read once and shared by all its threads.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::SystemTime;
 
 use super::Strategy;
 use super::journal::Journal;
@@ -48,6 +49,7 @@ pub struct Study {
     pub preparer: Preparer,
     pub journal: Journal,
     pub stopping: Arc<AtomicBool>,
+    began: SystemTime,
 }
 
 impl Study {
@@ -93,6 +95,7 @@ impl Study {
             preparer,
             journal: Journal::open(&options.path, options.fresh),
             stopping: Arc::default(),
+            began: SystemTime::now(),
             workspace,
             options,
         })
@@ -100,6 +103,11 @@ impl Study {
 
     pub fn is_stopping(&self) -> bool {
         self.stopping.load(Ordering::Relaxed)
+    }
+
+    pub fn has_seen_change(&self, file: &Path) -> bool {
+        let modified = file.metadata().and_then(|file| file.modified());
+        modified.is_ok_and(|time| (self.began..SystemTime::now()).contains(&time))
     }
 
     pub fn request(&self, gpu: &Gpu, choices: &[usize]) -> Request {

@@ -82,7 +82,7 @@ fn one_key_writes_the_winner_at_the_selected_size() {
     assert!(stage.press("G enter").screen().contains("only a configuration that passed"));
     assert!(swept(State::Running).press("w").screen().contains("no winner is named"));
     stage.press("esc");
-    assert!(stage.sent.windows(2).any(|pair| matches!(pair, [Command::Pause(false), Command::Rerun])));
+    assert!(stage.sent.windows(2).any(|pair| matches!(pair, [Command::Rerun, Command::Pause(false)])));
 }
 
 #[test]

@@ -215,6 +215,8 @@ fn a_budget_samples_a_space_too_large_to_list() {
     assert_eq!(random("1"), random("1"));
     assert_ne!(random("1"), random("2"));
     assert!(!tried(&["--budget", "200ms"]).is_empty());
+    let nothing_legal = tune(folder.replace("w.yaml", "va == vb", "va < 0"), &["--budget", "200ms"], 2);
+    assert_eq!(nothing_legal["complete"], true);
 }
 
 #[test]

@@ -67,3 +67,13 @@ fn half_a_line_left_by_a_crash_costs_only_that_finding() {
     std::fs::write(&path, &text[..text.len() - 20]).unwrap();
     assert_eq!([(); 2].map(|()| reused(&tune(&folder, &[], 0))), [1, 2]);
 }
+
+#[test]
+fn a_source_saved_during_a_sweep_is_pointed_out() {
+    let folder = folder("sweep: {over: {spare: [4, 5, 6]}}");
+    let mut sweep = start(gate(&folder), &["--jobs", "1"]);
+    wait_until("a finding was kept", || kept(&folder) == 1);
+    folder.replace("count.ptx", "ret;", "exit;").write("go", "");
+    assert!(sweep.wait().unwrap().success());
+    assert!(folder.read("stderr").contains("count.ptx changed during the sweep"));
+}

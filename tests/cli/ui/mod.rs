@@ -325,7 +325,14 @@ fn a_sweep_runs_through_via_and_writes_a_row() {
     folder.write("k.ptx", KERNEL).write("w.yaml", format!("{WORKSPACE}{sweep}"));
     let mut session = Session::klab(&folder, &["w.yaml", "--via", "env", "--remote-klab", &klab]);
     session.shows("correct").press("T").shows("done in").shows("2 correct, 1 dropped");
-    session.press("j").shows("tile=128").press("\r").shows("wrote tile=128").press("q").shows("run 2");
+    session
+        .press("j")
+        .shows("tile=128")
+        .press("\r")
+        .shows("wrote tile=128")
+        .press("q")
+        .hides("done in")
+        .shows("run 2");
     assert!(folder.read("w.yaml").contains("tile: 128}  # keep me"));
     assert!(session.press("q").ends().success());
 }

@@ -184,8 +184,8 @@ impl Tune {
             move || drop(sweep),
             |app, ()| {
                 if !app.views.iter().any(|view| view.is_live()) {
-                    app.send(Command::Pause(app.paused));
                     app.send(Command::Rerun);
+                    app.send(Command::Pause(app.paused));
                 }
             },
         );

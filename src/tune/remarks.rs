@@ -1,0 +1,42 @@
+//! What a user should know of a finished ranking, beyond its rows.
+
+use super::{Ranking, Row, Space};
+use crate::diagnostic::{Diagnostic, Status};
+use crate::outcome::DeviceKind;
+
+/// Each with how it bears on the exit code.
+pub fn remarks(space: &Space, ranking: &Ranking) -> Vec<(Status, Diagnostic)> {
+    let (ranked, mut remarks) = (ranking.ranked(), Vec::new());
+    for group in 0..space.groups.len() {
+        let rows = &ranked[ranked.partition_point(|row| row.group < group)
+            ..ranked.partition_point(|row| row.group <= group)];
+        let label = space.group_label(group);
+        let at = if label.is_empty() { label } else { format!(" at {label}") };
+        let passed: Vec<_> = rows.iter().filter(|row| row.finding.status == Status::Passed).collect();
+        if rows.iter().all(|row| row.finding.status == Status::Invalid) {
+            // `where` may leave out a whole problem size on purpose.
+            let is_meant = rows.iter().flat_map(|row| &row.finding.errors).all(|reason| !reason.is_error())
+                && ranked.iter().any(|row| row.finding.status != Status::Invalid);
+            if !is_meant {
+                let error = Diagnostic::error(format!("no configuration could run{at}"));
+                let reasons = rows.first().into_iter().flat_map(|row| row.finding.errors.clone());
+                remarks.extend([error].into_iter().chain(reasons).map(|remark| (Status::Invalid, remark)));
+            }
+        } else if passed.first().is_some_and(|row| row.standing.is_none())
+            && ranking.device.kind != DeviceKind::Cpu
+        {
+            remarks.push((
+                Status::Unavailable,
+                Diagnostic::error(format!("the leaders could not be timed again{at}, so none is named")),
+            ));
+        }
+        let work = |row: &Row| (row.finding.bytes, row.finding.flops);
+        if passed.windows(2).any(|pair| work(pair[0]) != work(pair[1])) {
+            let warning =
+                Diagnostic::warning("configurations that do different `work` compete for one winner");
+            remarks
+                .push((Status::Passed, warning.help("name the vars that set the problem's size in `per`")));
+        }
+    }
+    remarks
+}
