@@ -64,7 +64,7 @@ impl Palette {
     }
 
     pub fn legend(&self, color: bool) -> Line<'static> {
-        let swatch = |(ink, plain): Ink| if color { "█".fg(ink) } else { plain.into() };
+        let swatch = |(ink, plain): Ink| if color { "■".fg(ink) } else { plain.into() };
         let mut spans: Vec<Span> = Vec::new();
         for &(ink, name) in &self.named {
             spans.extend([" ".into(), swatch(ink), format!(" {name}").fg(theme::MUTED)]);

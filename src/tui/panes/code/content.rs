@@ -71,9 +71,33 @@ impl Order {
         let artifact = artifact.ok_or(NO_EARLIER)?;
         match &self.sass {
             Some((entry, gpu)) => kernel::disassemble(artifact, entry, gpu)
-                .map(Blob::new)
+                .map(|sass| Blob::new(sass.lines().map(narrowed).collect::<String>()))
                 .map_err(|failure| failure.diagnostics.iter().map(sentence).collect::<Vec<_>>().join("\n")),
             None => Ok(texts(artifact).find(|text| text.name == self.name).ok_or(NO_EARLIER)?.text.clone()),
         }
+    }
+}
+
+/// A line of the disassembler's, without its padding and with a source marker cut down to `// k.cu:7`.
+fn narrowed(line: &str) -> String {
+    let marker = line.trim_start().strip_prefix("//## File \"").and_then(|rest| rest.split_once("\", line "));
+    match marker {
+        Some((path, line)) => {
+            let (file, line) =
+                (path.rsplit('/').next().unwrap_or(path), line.split(' ').next().unwrap_or(line));
+            format!("// {file}:{line}\n")
+        }
+        None => line.split_whitespace().collect::<Vec<_>>().join(" ") + "\n",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::narrowed;
+
+    #[test]
+    fn sass_fits_a_pane() {
+        assert_eq!(narrowed("//## File \"/a b/k.cu\", line 7 inlined at \"/k.h\", line 2"), "// k.cu:7\n");
+        assert_eq!(narrowed("/*0070*/               @P0 EXIT ;"), "/*0070*/ @P0 EXIT ;\n");
     }
 }

@@ -92,10 +92,18 @@ fn samples(buffer: &mut Buffer, area: Rect, chosen: Chosen, run: &Run, timing: &
     for ((name, samples, summary, color), &area) in series.into_iter().zip(areas.iter()) {
         distribution(buffer, area, samples, (low, high), color);
         let label = Line::from(vec![format!("{name} ").fg(color), microseconds(summary.median).into()]);
-        match plot::fraction(summary.median, low, high) {
-            _ if !compared => {}
-            ..0.5 => put_right(buffer, area, label),
-            _ => put(buffer, area, label),
+        // Beside its own bars, on the side that has more room.
+        let column = |us| (plot::fraction(us, low, high) * f64::from(area.width)) as usize;
+        let x = match plot::fraction(summary.median, low, high) {
+            ..0.5 => (column(summary.p95) + 3).min(usize::from(area.width).saturating_sub(label.width())),
+            _ => column(summary.p5).saturating_sub(label.width() + 2),
+        };
+        if compared {
+            put(
+                buffer,
+                widgets::indented(widgets::row(area, usize::from(area.height.saturating_sub(1)) / 2), x),
+                label,
+            );
         }
     }
     let (scale, unit) = if high >= 1e6 {
@@ -109,14 +117,16 @@ fn samples(buffer: &mut Buffer, area: Rect, chosen: Chosen, run: &Run, timing: &
     plot::axis(buffer, foot, |at| format!("{:.decimals$} {unit}", (low + at * (high - low)) / scale));
 
     let mut marks = vec![("p5", summary.p5), ("p50", summary.median), ("p95", summary.p95)];
-    if area.width >= 52 {
+    if area.width < 28 {
+        marks.remove(1);
+    } else if area.width >= 52 {
         marks.insert(0, ("min", summary.min));
         marks.push(("max", summary.max));
     }
     let marks = marks.into_iter().flat_map(|(name, us)| {
-        [format!("{name} ").fg(theme::MUTED), format!("{}  ", text::significant(us / scale)).into()]
+        ["  ".into(), format!("{name} ").fg(theme::MUTED), text::significant(us / scale).into()]
     });
-    put(buffer, widgets::row(foot, 1), marks.collect::<Line>());
+    put(buffer, widgets::row(foot, 1), marks.skip(1).collect::<Line>());
     let interval = run.contrast.as_ref().and_then(|contrast| words::interval(&contrast.change?));
     let interval = interval.map(|interval| format!("time {interval}"));
     let clocks = timing.clocks.as_ref().map(|clocks| format!("SM {} MHz", clocks.sm_mhz.0));
@@ -172,7 +182,11 @@ fn history(app: &App, buffer: &mut Buffer, area: Rect, chosen: Chosen) {
             plot::column(buffer, bars, x, median.unwrap_or(0.0) / worst, color);
         }
         if status_color != theme::GOOD {
-            put(buffer, widgets::indented(split_bottom(bars, 1).1, x), sign.fg(color));
+            put(
+                buffer,
+                widgets::indented(split_bottom(bars, 1).1, x),
+                if median.is_some() { sign.fg(color).reversed() } else { sign.fg(color) },
+            );
         }
         let number = past.number.to_string();
         if x >= free && x + number.len() <= area.width.into() {
@@ -201,10 +215,17 @@ fn variants(buffer: &mut Buffer, area: Rect, chosen: Chosen) {
 }
 
 fn steps(buffer: &mut Buffer, area: Rect, chosen: Chosen, timing: &Timing) {
-    let rows = chosen.variant.steps.iter().zip(&timing.steps).map(|(step, summary)| {
-        let share = format!("{:.0}%", summary.median / timing.summary.median * 100.0);
-        (step.name.clone().into(), Some(summary.median), share.fg(theme::MUTED))
-    });
+    let whole = timing.summary.median;
+    let gaps = whole - timing.steps.iter().map(|step| step.median).sum::<f64>();
+    let parts = chosen
+        .variant
+        .steps
+        .iter()
+        .zip(&timing.steps)
+        .map(|(step, it)| (step.name.clone().into(), it.median));
+    let rows = parts.chain((gaps > 0.01 * whole).then(|| ("the rest".fg(theme::MUTED), gaps)));
+    let rows =
+        rows.map(|(name, us)| (name, Some(us), format!("{:.0}%", us / whole * 100.0).fg(theme::MUTED)));
     side_by_side(buffer, area, rows.collect(), chosen.step_index);
 }
 
