@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Compiles CUDA sources to the PTX kept beside them, so that users and tests need no toolkit.
 
-usage: build_kernels.py [--check] [SOURCE.cu ...]     (default: each .cu under kernels/ and tests/ with a .ptx)
+usage: build_kernels.py [--check] [SOURCE.cu ...]     (default: each .cu under kernels/, tests/ and benches/ with a .ptx)
 nvcc 13.0 must be on the PATH. A source adds options in a line `// nvcc: -arch=sm_90a`.
 """
 
@@ -56,7 +56,9 @@ def main() -> int:
     parser.add_argument("sources", nargs="*", type=Path)
     arguments = parser.parse_args()
     everything = [
-        source for folder in ("kernels", "tests") for source in sorted((ROOT / folder).rglob("*.cu"))
+        source
+        for folder in ("kernels", "tests", "benches")
+        for source in sorted((ROOT / folder).rglob("*.cu"))
     ]
     sources = [source.resolve() for source in arguments.sources]
     sources = sources or [source for source in everything if source.with_suffix(".ptx").exists()]

@@ -216,8 +216,13 @@ impl Device for Cpu {
             .help("give the kernel's PTX or source, or run it on a GPU");
             return Err(Failure::unavailable(error.at(Place::file(&image.name))).into());
         };
-        let module =
-            Module::load(name, blobs.get(*text).ok_or_else(|| misuse(name))?.bytes(), &mut self.memory)?;
+        let room = self.free_memory()?;
+        let module = Module::load(
+            name,
+            blobs.get(*text).ok_or_else(|| misuse(name))?.bytes(),
+            &mut self.memory,
+            room,
+        )?;
         let id = ModuleId(self.next_id());
         self.modules.insert(id, module);
         Ok(id)

@@ -11,6 +11,7 @@ mod observer;
 mod profile;
 mod program;
 mod registers;
+mod rows;
 mod sanitize;
 mod schedule;
 mod shared;

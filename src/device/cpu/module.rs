@@ -38,9 +38,9 @@ pub fn plain_name(symbol: &str) -> String {
 }
 
 impl Module {
-    pub fn load(name: &str, bytes: &[u8], memory: &mut Memory) -> Result<Self, Failure> {
+    pub fn load(name: &str, bytes: &[u8], memory: &mut Memory, room: u64) -> Result<Self, Failure> {
         let mut module = Self { name: name.into(), text: ptx::clean(bytes), variables: HashMap::new() };
-        match place_variables(&module.name, &module.text, &mut module.variables, memory) {
+        match place_variables(&module.name, &module.text, &mut module.variables, memory, room) {
             Ok(()) => module.reset(memory),
             Err(failure) => {
                 module.unload(memory);
@@ -70,6 +70,7 @@ fn place_variables(
     text: &str,
     residents: &mut HashMap<Position, Resident>,
     memory: &mut Memory,
+    mut room: u64,
 ) -> Result<(), Failure> {
     let module = ptx::parse(name, text).map_err(|error| *error)?;
     let all = module.variables.iter().chain(module.functions.iter().flat_map(ptx::Function::variables));
@@ -82,7 +83,9 @@ fn place_variables(
     };
     for variable in &variables {
         let (label, bytes) = (format!("`{}`", plain_name(variable.name)), variable.size());
-        let address = memory.allocate(bytes, label, variable.space == Space::Const);
+        let left = room.checked_sub(bytes);
+        let address = left.and_then(|_| memory.allocate(bytes, label, variable.space == Space::Const));
+        room = left.unwrap_or(0);
         let address = address.ok_or_else(|| refuse(variable, "is too large for this machine's memory"))?;
         let resident = Resident { name: variable.name.into(), address, bytes, initial: Vec::new() };
         residents.insert(variable.position, resident);

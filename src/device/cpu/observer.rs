@@ -2,6 +2,7 @@
 
 use super::program::{Pc, Queue, Scope};
 use super::registers::{LANES, Mask};
+use super::rows::Pattern;
 
 /// The engine is generic over it, so `Unobserved` costs nothing.
 pub trait Observer {
@@ -44,6 +45,7 @@ pub struct Access<'a> {
     pub lanes: Mask,
     pub bytes: u32,
     pub kind: Kind,
+    pub pattern: Pattern,
     pub order: Order,
     /// The lanes whose write changed memory.
     pub changed: Mask,

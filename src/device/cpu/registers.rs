@@ -79,7 +79,7 @@ impl Registers {
 }
 
 #[inline(always)]
-fn blend<T: Copy>(into: &mut [T; LANES], values: &[T; LANES], active: Mask) {
+pub fn blend<T: Copy>(into: &mut [T; LANES], values: &[T; LANES], active: Mask) {
     if active == Mask::MAX {
         *into = *values;
     } else {

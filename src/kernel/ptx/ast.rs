@@ -186,7 +186,12 @@ fn is_library(path: &str) -> bool {
     let installed =
         ["/site-packages/", "/dist-packages/", "/usr/include/", "/usr/lib/", "/rustc/", "/lib/clang/"];
     let toolkit = path.contains("/include/") && path.to_lowercase().contains("cuda");
-    toolkit || installed.iter().any(|folder| path.contains(folder))
+    // Without their folder, a toolkit's headers are known by name.
+    let header = ["sm_", "cuda_", "cuda/", "cccl/", "crt/", "cooperative_groups", "device_"]
+        .iter()
+        .any(|start| path.starts_with(start))
+        && (path.ends_with(".h") || path.ends_with(".hpp"));
+    toolkit || header || installed.iter().any(|folder| path.contains(folder))
 }
 
 impl<'a> Function<'a> {

@@ -41,6 +41,7 @@ impl<'a> Cursor<'a> {
         taken
     }
 
+    #[inline]
     pub fn eat(&mut self, text: &str) -> bool {
         let found = self.text == text;
         if found {
@@ -69,6 +70,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Items up to `close`, with commas between them.
+    #[inline]
     pub fn list<T>(&mut self, close: &str, mut item: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
         let mut items = Vec::new();
         if self.eat(close) {
@@ -80,6 +82,11 @@ impl<'a> Cursor<'a> {
                 return self.expect(close).map(|()| items);
             }
         }
+    }
+
+    /// Whether a separator follows this token at once.
+    pub fn stands_alone(&self) -> bool {
+        matches!(self.lexer.remainder().as_bytes(), [b',' | b';' | b'}' | b']', ..])
     }
 
     pub fn starts_line(&self) -> bool {
@@ -117,13 +124,12 @@ impl<'a> Cursor<'a> {
 
     fn position_at(&mut self, offset: usize) -> Position {
         let (from, mut position) = self.counted;
-        for &byte in self.lexer.source().as_bytes().get(from..offset).unwrap_or_default() {
-            if byte == b'\n' {
-                position = Position { line: position.line + 1, column: 1 };
-            } else {
-                position.column += u32::from(byte & 0xc0 != 0x80);
-            }
+        let mut passed = self.lexer.source().as_bytes().get(from..offset).unwrap_or_default();
+        if let Some(last) = passed.iter().rposition(|byte| *byte == b'\n') {
+            let lines: u32 = passed.iter().map(|byte| u32::from(*byte == b'\n')).sum();
+            (position, passed) = (Position { line: position.line + lines, column: 1 }, &passed[last + 1..]);
         }
+        position.column += passed.iter().filter(|byte| *byte & 0xc0 != 0x80).count() as u32;
         self.counted = (offset.max(from), position);
         position
     }

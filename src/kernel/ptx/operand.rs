@@ -10,6 +10,7 @@ const MAX_DEPTH: u32 = 64;
 type Value<'a> = (Operand<'a>, bool);
 
 impl<'a> Cursor<'a> {
+    #[inline]
     pub fn operand(&mut self) -> Parsed<Operand<'a>> {
         self.nested_operand(0)
     }
@@ -27,7 +28,12 @@ impl<'a> Cursor<'a> {
         value.ok_or_else(|| self.error("expected a size before this"))
     }
 
+    #[inline]
     fn nested_operand(&mut self, depth: u32) -> Parsed<Operand<'a>> {
+        // Most operands are one register.
+        if self.token == Token::Word && self.text.starts_with('%') && self.stands_alone() {
+            return Ok(Name(self.take()));
+        }
         Ok(self.conditional(depth)?.0)
     }
 

@@ -246,7 +246,7 @@ impl<'a> Parser<'a> {
         let mut instruction =
             Instruction { position, location: self.location, guard, mnemonic, operands: Vec::new() };
         let is_call = instruction.opcode() == "call";
-        match self.at.list(";", if is_call { Cursor::call_operand } else { Cursor::operand }) {
+        match self.at.list(";", |at| if is_call { at.call_operand() } else { at.operand() }) {
             Ok(operands) => instruction.operands = operands,
             Err(error) if is_opcode(instruction.opcode()) => return Err(error),
             // A newer instruction may have a newer syntax.

@@ -145,7 +145,7 @@ impl From<Rare> for Action {
 impl<'m> Decoder<'m> {
     fn instruction(&mut self, instruction: &'m Instruction<'m>) -> Result<(), Failure> {
         let source = instruction.location.and_then(|location| self.module.source(location));
-        let source = source.map(|(file, line)| (self.intern(file), line));
+        let source = source.map(|(file, line)| (self.source_path(file), line));
         self.body.origin = Origin { line: instruction.position.line, source, mnemonic: None };
         self.scratch.release_all();
         let action = self.guarded(instruction).map_err(|refusal| self.refuse(instruction, refusal))?;
@@ -211,6 +211,14 @@ impl<'m> Decoder<'m> {
     /// Adds an op under the current instruction's guard.
     fn emit(&mut self, action: Action) {
         self.body.ops.push((Op { guard: self.body.guard, action }, self.body.origin.clone()));
+    }
+
+    /// A bare name in line info is of a file beside the PTX.
+    fn source_path(&mut self, file: &str) -> Arc<str> {
+        match self.module.name.rsplit_once('/').filter(|_| !file.contains(['/', '\\'])) {
+            Some((folder, _)) => self.intern(&format!("{folder}/{file}")),
+            None => self.intern(file),
+        }
     }
 
     fn intern(&mut self, text: &str) -> Arc<str> {

@@ -4,14 +4,15 @@ use super::allocate::fresh;
 use super::{Decoded, Decoder, Home, invalid, unsupported};
 use crate::device::cpu::memory::{self, PARAMS};
 use crate::device::cpu::module::{function_address, literal_bits, plain_name};
-use crate::device::cpu::program::{Address, Class, FRAME, Preset, Rare, Reg, SharedVariable, Space};
+use crate::device::cpu::program::{
+    Address, Class, FRAME, Preset, RESERVED_SHARED, Rare, Reg, SharedVariable, Space,
+};
 use crate::device::cpu::registers::{NEGATED, Slot};
 use crate::device::cpu::special::Special;
 use crate::kernel::ptx::{self, Linkage, Operand, Symbol, Variable, type_bytes};
 
 /// `%clock` counts wall-clock time at this many cycles a nanosecond.
 const CLOCK_RATE: f64 = 1.755;
-const RESERVED: &str = "%reserved_smem";
 const MAX_SHARED: u64 = 1 << 20;
 
 pub fn class_of(ty: &str) -> Class {
@@ -159,10 +160,11 @@ impl<'m> Decoder<'m> {
     /// What the driver sets aside in every block, and cooperative groups use for tiles of several warps.
     fn reserved_shared(&mut self, class: Class) -> Reg {
         let shared = &mut self.program.shared;
-        let index = shared.iter().position(|variable| variable.name == RESERVED).unwrap_or_else(|| {
-            shared.push(SharedVariable { name: RESERVED.into(), bytes: Some(1024), align: 16 });
-            shared.len() - 1
-        });
+        let index =
+            shared.iter().position(|variable| variable.name == RESERVED_SHARED).unwrap_or_else(|| {
+                shared.push(SharedVariable { name: RESERVED_SHARED.into(), bytes: Some(1024), align: 16 });
+                shared.len() - 1
+            });
         self.preset(Preset::Shared(index, 0), class)
     }
 

@@ -75,7 +75,14 @@ impl Decoder<'_> {
         let (mut address, registers) = (self.address(map, space)?, vec![self.source(value, ty)?]);
         address.offset = address.offset.wrapping_add(field.bytes().start as i64);
         let width = field.bytes().len() as u32;
-        Ok(Action::Store(Box::new(Transfer { address, registers, width, signed: false, strong: false })))
+        Ok(Action::Store(Box::new(Transfer {
+            is_word: false,
+            address,
+            registers,
+            width,
+            signed: false,
+            strong: false,
+        })))
     }
 }
 

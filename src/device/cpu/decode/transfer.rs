@@ -2,7 +2,7 @@
 
 use super::arithmetic::copy;
 use super::{Decoded, Decoder, Modifiers, invalid, split};
-use crate::device::cpu::program::{Action, Preset, Rare, Reg, Space, Transfer};
+use crate::device::cpu::program::{Action, Class, Preset, Rare, Reg, Space, Transfer};
 use crate::kernel::ptx::Operand;
 
 impl Decoder<'_> {
@@ -48,6 +48,7 @@ impl Decoder<'_> {
         let registers = self.vector(data, ty, count * bytes.div_ceil(8) as usize, each)?;
         let address = self.address(address, space)?;
         fence.into_iter().for_each(|scope| self.emit(Rare::Fence(scope).into()));
-        Ok(Transfer { address, registers, width: bytes.min(8), signed: ty.starts_with('s'), strong })
+        let is_word = bytes == 4 && !strong && matches!(registers[..], [Reg { class: Class::Narrow, .. }]);
+        Ok(Transfer { is_word, address, registers, width: bytes.min(8), signed: ty.starts_with('s'), strong })
     }
 }

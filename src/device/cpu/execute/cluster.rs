@@ -2,7 +2,7 @@
 
 use super::barrier::{BARRIERS, Block, ClusterBarrier};
 use super::fault::Fault;
-use super::{Grid, Path, Spin, State, Step, Warp};
+use super::{Grid, Path, Reach, Spin, State, Step, Warp};
 use crate::device::cpu::memory::Bytes;
 use crate::device::cpu::observer::{Observer, Unobserved};
 use crate::device::cpu::program::{ALWAYS, Action, Mbarrier, MbarrierKind, Preset, Rare, Reg};
@@ -98,6 +98,7 @@ impl Cluster {
     /// Gives a turn to each warp that can use one.
     pub fn round<O: Observer + ?Sized>(&mut self, grid: &Grid, observer: &mut O) -> Result<Round, Failure> {
         let (mut moved, mut hopeless, mut round) = (false, true, Round::Running);
+        let mut reach = Reach::NONE;
         for warp in &mut self.warps {
             if warp.live == 0 || self.common.blocks[warp.rank as usize].held >> warp.in_block & 1 != 0 {
                 continue;
@@ -107,7 +108,7 @@ impl Cluster {
             step.leave_cluster_barrier();
             if step.warp.paths.can_run() {
                 step.warp.spin.begin_turn();
-                step.turn().map_err(|fault| step.failure(*fault))?;
+                step.turn(&mut reach).map_err(|fault| step.failure(*fault))?;
                 (moved, hopeless) = (true, hopeless && warp.spin.awaits_mbarrier);
                 round = if warp.spin.awaits_other_block { Round::AwaitsOtherBlock } else { round };
             }
@@ -162,11 +163,9 @@ impl Step<'_, Unobserved> {
             State::AtBarrier => {
                 let barriers = self.cluster.blocks[self.warp.rank as usize].barriers.iter().enumerate();
                 let mut held = barriers.filter(|(_, barrier)| barrier.waiting >> self.warp.in_block & 1 != 0);
-                held.next().map_or("a barrier".into(), |(id, barrier)| {
-                    let name =
-                        if id < BARRIERS { format!("barrier {id}") } else { "`wgmma.wait_group`".into() };
-                    format!("{name}, which {} of {} threads have reached", barrier.arrived, barrier.expected)
-                })
+                let Some((id, barrier)) = held.next() else { return "still running".into() };
+                let name = if id < BARRIERS { format!("barrier {id}") } else { "`wgmma.wait_group`".into() };
+                format!("{name}, which {} of {} threads have reached", barrier.arrived, barrier.expected)
             }
             State::Ready | State::Yielded => match self.tested_mbarrier(lane) {
                 Some(mbarrier) => mbarrier,

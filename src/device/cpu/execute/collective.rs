@@ -8,6 +8,7 @@ use super::{Path, State, Step};
 use crate::device::cpu::observer::{Event, Observer};
 use crate::device::cpu::program::{Action, Class, Collective, CollectiveKind, Reg, Shuffle, Vote};
 use crate::device::cpu::registers::{LANES, Mask, Registers, lanes};
+use crate::device::cpu::rows;
 
 #[derive(Default)]
 pub struct Exchange {
@@ -22,11 +23,7 @@ pub struct Exchange {
 impl Exchange {
     #[inline(always)]
     fn deposit(&mut self, collective: &Collective, registers: &Registers, active: Mask) {
-        let keep = |row: &mut [u32; LANES], values: &[u32; LANES]| {
-            for lane in 0..LANES {
-                row[lane] = if active & (1 << lane) != 0 { values[lane] } else { row[lane] };
-            }
-        };
+        let keep = |row: &mut [u32; LANES], values: &[u32; LANES]| rows::copy_lanes(row, values, active);
         keep(
             &mut self.members,
             collective.members.map_or(&[active; LANES], |members| registers.narrow(members.slot)),
@@ -61,7 +58,7 @@ fn vote(vote: Vote, truth: Mask, group: Mask) -> u32 {
 
 impl<O: Observer + ?Sized> Step<'_, O> {
     /// Completes it if every member is among the `active` lanes.
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn meet_at_once(&mut self, collective: &Collective, active: Mask) -> bool {
         let warp = &mut *self.warp;
         warp.exchange.deposit(collective, &warp.registers, active);
@@ -135,29 +132,29 @@ impl<O: Observer + ?Sized> Step<'_, O> {
     }
 
     /// Gives results to `takers`, from the values of the lanes that `met`.
-    #[inline(always)]
     fn deliver(&mut self, collective: &Collective, mut takers: Mask, met: Mask) {
         let Collective { kind, result, flag, .. } = *collective;
         while let Some(first) = lanes(takers).next() {
             let (exchange, registers) = (&self.warp.exchange, &mut self.warp.registers);
             let Exchange { low, high, members, truth, .. } = exchange;
-            let alike = Exchange::select(takers, |lane| members[lane] == members[first]);
+            let alike = takers & rows::lanes_equal(members, members[first]);
             let group = members[first] & met | alike;
             let wide = collective.value.class == Class::Wide;
             let matching = |to: usize| {
-                Exchange::select(group, |lane| low[lane] == low[to] && (!wide || high[lane] == high[to]))
+                group
+                    & rows::lanes_equal(low, low[to])
+                    & if wide { rows::lanes_equal(high, high[to]) } else { group }
             };
             match kind {
                 CollectiveKind::Sync | CollectiveKind::Barrier { .. } => {}
                 CollectiveKind::Shuffle { mode, lane, clamp } => {
-                    let (sources, in_range) =
-                        shuffle(mode, registers.narrow(lane.slot), registers.narrow(clamp.slot));
                     let mut values = [0; LANES];
-                    for lane in 0..LANES {
-                        let source = sources[lane] as usize % LANES;
-                        values[lane] = if met >> source & 1 != 0 { low[source] } else { 0 };
-                    }
-                    registers.set_narrow(result.slot, &values, alike);
+                    let in_range =
+                        shuffle(mode, registers.narrow(lane.slot), registers.narrow(clamp.slot), &mut values);
+                    let mut offered = *low;
+                    rows::repeat_outside(&mut offered, met, 0);
+                    values.iter_mut().for_each(|value| *value = offered[*value as usize % LANES]);
+                    rows::copy_lanes(registers.narrow_mut(result.slot), &values, alike);
                     registers.set_predicate(flag, in_range, alike);
                 }
                 CollectiveKind::Vote(mode) => result.fill(registers, vote(mode, *truth, group).into(), alike),
@@ -184,23 +181,24 @@ impl<O: Observer + ?Sized> Step<'_, O> {
     }
 }
 
-/// The lane that each lane reads, and the lanes for which that was in range.
-#[inline(always)]
-fn shuffle(mode: Shuffle, operands: &[u32; LANES], clamps: &[u32; LANES]) -> ([u32; LANES], Mask) {
-    let (mut sources, mut in_range) = ([0; LANES], 0);
-    for index in 0..LANES {
-        let (lane, operand, clamp) = (index as i32, operands[index] as i32 & 31, clamps[index] as i32);
-        let segment = clamp >> 8 & 31;
-        let bound = lane & segment | clamp & 31 & !segment;
-        let source = match mode {
-            Shuffle::Up => lane - operand,
-            Shuffle::Down => lane + operand,
-            Shuffle::Butterfly => lane ^ operand,
-            Shuffle::Index => lane & segment | operand & !segment,
-        };
-        let valid = if mode == Shuffle::Up { source >= bound } else { source <= bound };
-        sources[index] = if valid { source } else { lane } as u32;
-        in_range |= Mask::from(valid) << index;
+rows::vectorised! {
+    /// Finds the lane that each lane reads, and gives those for which that was in range.
+    fn shuffle(mode: Shuffle, operands: &[u32; LANES], clamps: &[u32; LANES], sources: &mut [u32; LANES]) -> Mask {
+        let all_if = |wanted: Shuffle| -i32::from(mode == wanted);
+        let [up, down, butterfly, indexed] = [Shuffle::Up, Shuffle::Down, Shuffle::Butterfly, Shuffle::Index].map(all_if);
+        let mut in_range = 0;
+        for index in 0..LANES {
+            let (lane, operand, clamp) = (index as i32, operands[index] as i32 & 31, clamps[index] as i32);
+            let segment = clamp >> 8 & 31;
+            let bound = lane & segment | clamp & 31 & !segment;
+            let source = (lane - operand) & up
+                | (lane + operand) & down
+                | (lane ^ operand) & butterfly
+                | (lane & segment | operand & !segment) & indexed;
+            let valid = (source ^ up) <= (bound ^ up);
+            sources[index] = if valid { source } else { lane } as u32;
+            in_range |= Mask::from(valid) << index;
+        }
+        in_range
     }
-    (sources, in_range)
 }

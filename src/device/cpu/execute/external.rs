@@ -15,6 +15,7 @@ const MAX_STRING: usize = 1 << 16;
 /// What device code allocates from.
 #[derive(Default)]
 pub struct Heap {
+    pub start: u64,
     /// Starts and sizes.
     free: BTreeMap<u64, u64>,
     used: BTreeMap<u64, u64>,
@@ -25,7 +26,7 @@ impl Heap {
     pub const BYTES: u64 = 8 << 20;
 
     pub fn at(address: u64) -> Self {
-        Self { free: [(address, Self::BYTES)].into(), used: BTreeMap::new() }
+        Self { start: address, free: [(address, Self::BYTES)].into(), used: BTreeMap::new() }
     }
 
     fn allocate(&mut self, bytes: u64) -> Option<u64> {

@@ -7,6 +7,7 @@ mod call;
 mod cluster;
 mod collective;
 mod copy;
+mod extent;
 mod external;
 mod fault;
 mod matrix;
@@ -16,11 +17,13 @@ mod printf;
 mod spin;
 mod tensor;
 mod transfer;
+mod words;
 
 use std::sync::Mutex;
 use std::sync::atomic::{Ordering, fence};
 use std::time::Instant;
 
+use self::access::Reach;
 pub use self::cluster::{Cluster, Round};
 pub use self::external::Heap;
 use self::fault::{Executed, Fault};
@@ -73,23 +76,7 @@ struct Step<'a, O: ?Sized> {
 }
 
 impl<O: Observer + ?Sized> Step<'_, O> {
-    fn turn(&mut self) -> Executed {
-        #[cfg(target_arch = "x86_64")]
-        if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi1") {
-            // SAFETY: the processor has just been found to have both features.
-            return unsafe { self.run_with_avx2() };
-        }
-        self.run()
-    }
-
-    #[cfg(target_arch = "x86_64")]
-    #[target_feature(enable = "avx2,bmi1")]
-    fn run_with_avx2(&mut self) -> Executed {
-        self.run()
-    }
-
-    #[inline(always)]
-    fn run(&mut self) -> Executed {
+    fn turn(&mut self, reach: &mut Reach) -> Executed {
         let ops = &self.grid.program.ops[..];
         'paths: while let Some((mut path, meeting)) = self.warp.paths.take_next() {
             while path.pc < meeting {
@@ -101,8 +88,11 @@ impl<O: Observer + ?Sized> Step<'_, O> {
                 match &op.action {
                     _ if active == 0 => {}
                     Action::Alu(run, slots) => run(&mut self.warp.registers, slots, active),
-                    Action::Load(load) => self.load(load, active)?,
-                    Action::Store(store) => self.store(store, active)?,
+                    Action::Load(load) if load.is_word && active == Mask::MAX && self.load_words(load) => {}
+                    Action::Store(store)
+                        if store.is_word && active == Mask::MAX && self.store_words(store) => {}
+                    Action::Load(load) => self.load(load, active, reach)?,
+                    Action::Store(store) => self.store(store, active, reach)?,
                     &Action::Branch(target) if active == path.mask => {
                         path.pc = target;
                         if target <= self.pc && self.warp.spin.needs_care(self.warp.paths.is_empty()) {

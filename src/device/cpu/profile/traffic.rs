@@ -66,5 +66,6 @@ pub fn passes(access: &Access, mnemonic: &str) -> Traffic {
         passes += depths.into_iter().max().unwrap_or(0);
         ideal += u64::from(among != 0);
     }
-    one_request(access, passes, ideal)
+    // Doubling is luck, not something to demand; Nsight Compute reckons the same way.
+    one_request(access, passes, passes.min(ideal << u32::from(doubled)))
 }

@@ -105,7 +105,7 @@ impl WarpClock {
     }
 }
 
-fn agent_of(warp: u32) -> Agent {
+pub fn agent_of(warp: u32) -> Agent {
     warp as Agent + 1
 }
 

@@ -71,14 +71,20 @@ impl Findings {
             .flat_map(|race| race.earlier.iter().chain([&race.later]))
             .map(|party| party.pc)
             .collect();
-        let exchanges = |pc: Pc| {
-            grid.program.origins[pc as usize].mnemonic.as_ref().is_some_and(|name| name.contains(".exch"))
+        let is = |party: &Party, word: &str| {
+            grid.program.origins[party.pc as usize].mnemonic.as_ref().is_some_and(|name| name.contains(word))
         };
         let unwritten = unwritten
             .into_iter()
-            .filter(|read| !racing.contains(&read.later.pc) && !exchanges(read.later.pc));
+            .filter(|read| !racing.contains(&read.later.pc) && !is(&read.later, ".exch"));
+        // A compare-and-swap loop starts from a plain read, which may be stale; the toolkit's own headers do that.
+        let guesses = |read: &Party, swap: &Party| read.kind == Kind::Read && is(swap, ".cas");
+        let races = races.into_iter().filter(|race| {
+            race.earlier
+                .is_none_or(|earlier| !guesses(&earlier, &race.later) && !guesses(&race.later, &earlier))
+        });
         let mut seen = HashSet::new();
-        let mut findings = races.into_iter().chain(unwritten).filter(|finding| {
+        let mut findings = races.chain(unwritten).filter(|finding| {
             let (later, earlier) = (Some(line(&finding.later)), finding.earlier.as_ref().map(line));
             seen.insert((later.clone().min(earlier.clone()), later.max(earlier)))
         });

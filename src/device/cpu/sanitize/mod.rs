@@ -4,7 +4,9 @@
 
 mod clocks;
 mod findings;
+mod judge;
 mod shadow;
+mod shared;
 mod watcher;
 
 use std::collections::HashMap;
@@ -18,6 +20,7 @@ use self::findings::Findings;
 use self::shadow::{Bytes, LINE, Line, span};
 use self::watcher::Watcher;
 use super::execute::Grid;
+use super::memory::window_of;
 use super::observer::Observer;
 use super::schedule::Watch;
 use super::written::Written;
@@ -56,11 +59,14 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl<'a> Sanitizer<'a> {
     pub fn new(grid: &'a Grid<'a>) -> Self {
         let mut buffers = Vec::new();
+        // The heap's memory passes from thread to thread in ways that only the allocator knows.
+        let heap = window_of(locked(grid.heap).start);
         for (window, region) in grid.memory.regions() {
             let bytes = region.bytes.len();
             let pages = (0..bytes.div_ceil(PAGE_LINES * LINE as usize)).map(|_| OnceLock::new()).collect();
             buffers.resize_with(window, || None);
-            buffers.push(Some(Buffer { bytes, before: &region.written, has_writes: false.into(), pages }));
+            let buffer = Buffer { bytes, before: &region.written, has_writes: false.into(), pages };
+            buffers.push((window != heap).then_some(buffer));
         }
         let (fences, covered, findings) = Default::default();
         Self { grid, buffers, fences, signals: (0..SIGNALS).map(|_| 0.into()).collect(), covered, findings }

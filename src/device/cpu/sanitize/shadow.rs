@@ -1,11 +1,25 @@
 //! What is remembered of each 128-byte line of memory: which bytes hold a value, and who last wrote and read them.
 
 use super::clocks::Agent;
-use crate::device::cpu::observer::{Access, Kind};
+use crate::device::cpu::observer::{Access, Kind, Order};
 use crate::device::cpu::program::Pc;
 use crate::device::cpu::registers::{LANES, Mask, lanes};
+use crate::device::cpu::rows::Pattern;
 
 pub const LINE: u64 = 128;
+
+/// The readers that a line remembers.
+pub const SHARED_READERS: usize = 64;
+pub const GLOBAL_READERS: usize = 8;
+
+/// Who made an access, and when.
+#[derive(Clone, Copy)]
+pub struct Stamp {
+    pub cluster: u32,
+    pub epoch: u32,
+    pub warp: u16,
+    pub agent: Agent,
+}
 
 /// A bit for each byte of a line.
 pub type Bytes = u128;
@@ -53,6 +67,32 @@ pub fn span(start: u32, length: u32) -> Bytes {
 }
 
 impl Record {
+    /// With no lanes or bytes yet.
+    #[inline]
+    pub fn of(Stamp { cluster, epoch, warp, agent }: Stamp, access: &Access) -> Self {
+        let Access { pc, kind, order, .. } = *access;
+        let (strong, asynchronous) =
+            (order == Order::Strong || kind == Kind::Update, !matches!(order, Order::Weak | Order::Strong));
+        let (live, lanes, base, step, size, redundant, changed) = Default::default();
+        Self {
+            live,
+            lanes,
+            cluster,
+            epoch,
+            pc,
+            agent,
+            warp,
+            base,
+            step,
+            size,
+            kind,
+            strong,
+            asynchronous,
+            redundant,
+            changed,
+        }
+    }
+
     /// Where `lane` meets the live bytes.
     pub fn bytes_of(&self, lane: usize) -> Bytes {
         match self.size {
@@ -149,12 +189,6 @@ impl Line {
     }
 
     #[inline]
-    pub fn forget(&mut self) {
-        (self.written, self.read, self.writes) = (0, 0, 0);
-        self.records.clear();
-    }
-
-    #[inline]
     fn push(&mut self, record: &Record) {
         // Most lines of a large buffer only ever hold one.
         if self.records.capacity() == 0 {
@@ -164,42 +198,40 @@ impl Line {
     }
 }
 
-/// Cuts an access into records, and gives each with its line's number. `record` brings what they have in common.
+/// Cuts an access into records, and gives each with its line's number.
 #[inline(always)]
-pub fn split(access: &Access, record: &mut Record, mut visit: impl FnMut(u64, &mut Record)) {
+pub fn split(stamp: Stamp, access: &Access, mut visit: impl FnMut(u64, &mut Record)) {
     let Access { offsets, start, bytes, .. } = *access;
+    let record = &mut Record::of(stamp, access);
     if !bytes.is_power_of_two() || bytes > 32 || (start as u32).wrapping_add(offsets[0]) & (bytes - 1) != 0 {
         return lanes(access.lanes)
             .for_each(|lane| split_run(start + u64::from(offsets[lane]), bytes, lane, record, &mut visit));
     }
-    let mut steps = [0; LANES];
-    for lane in 0..LANES - 1 {
-        steps[lane] = offsets[lane + 1].wrapping_sub(offsets[lane]);
-    }
-    let mut bends = 0;
-    for lane in 0..LANES - 1 {
-        bends |= Mask::from(steps[lane] != steps[lane + 1]) << lane;
-    }
     record.size = bytes as u8;
     let mut rest = access.lanes;
-    while rest != 0 {
-        let lane = rest.trailing_zeros();
-        let address = start + u64::from(offsets[lane as usize % LANES]);
-        let (within, step) = ((address % LINE) as u32, steps[lane as usize % LANES]);
-        let fitting = match step {
-            0 => LANES as u32,
-            1..128 if step.is_power_of_two() => ((127 - within) >> step.trailing_zeros()) + 1,
-            1..128 => (127 - within) / step + 1,
-            _ => 1,
+    while let Some(lane) = lanes(rest).next() {
+        let address = start + u64::from(offsets[lane]);
+        let (within, step) =
+            ((address % LINE) as u32, offsets[(lane + 1) % LANES].wrapping_sub(offsets[lane]));
+        let (most, room) = ((rest >> lane).trailing_ones(), LINE as u32 - 1 - within);
+        let count = match access.pattern {
+            Pattern::Same => most,
+            Pattern::Row => most.min((room >> bytes.ilog2()) + 1),
+            Pattern::Scattered if step > room => 1,
+            Pattern::Scattered => {
+                let follows = |next: &u32| {
+                    next * step <= room && offsets[lane + *next as usize] == offsets[lane] + next * step
+                };
+                1 + (1..most).take_while(follows).count() as u32
+            }
         };
-        let count = fitting.min((rest >> lane).trailing_ones()).min((bends >> lane).trailing_zeros() + 2);
         let step = if count == 1 { 0 } else { step };
         record.live = match step {
             0 => span(within, bytes),
             _ if step == bytes => span(within, count * bytes),
             _ => (0..count).fold(0, |live, index| live | span(within + index * step, bytes)),
         };
-        (record.base, record.step) = (within as i16 - (lane * step) as i16, step as i16);
+        (record.base, record.step) = (within as i16 - lane as i16 * step as i16, step as i16);
         record.lanes = Mask::MAX >> (32 - count) << lane;
         rest &= !record.lanes;
         visit(address / LINE, record);

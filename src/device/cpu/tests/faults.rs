@@ -9,10 +9,19 @@ use crate::diagnostic::Status::{Faulted, Invalid, Unavailable};
 
 #[test]
 fn a_bad_access_names_its_buffer_offset_thread_and_line() {
-    let cases: [(&str, &[&str]); 9] = [
+    let cases: [(&str, &[&str]); 12] = [
         (
             "mad.wide.u32 %d1, %t, 4, %data; st.global.u32 [%d1+4000], 1;",
             &["write", "4096 of `data`", "thread 24 of block 0"],
+        ),
+        (
+            "mov.u32 %r2, s; mad.lo.u32 %r2, %t, 4, %r2; ld.shared.u32 %r0, [%r2+900];",
+            &["1024 of shared `s`", "thread 31 "],
+        ),
+        ("ld.global.u32 %r0, [%data+2];", &["misaligned read"]),
+        (
+            "mad.wide.u32 %d1, %t, 0x40000000, %data; ld.global.u32 %r0, [%d1];",
+            &["1073741824 of `data`", "thread 1 "],
         ),
         ("ld.global.u8 %r0, [%data-1];", &["offset -1 of `data`, before its start"]),
         (
@@ -74,5 +83,7 @@ fn what_cannot_run_is_refused_at_its_line() {
     kernel("ld.global.novel.u32 %r0, [%data];").fails(Unavailable, &["`.novel`"]);
     kernel("call launch;").head(".extern .func launch();").fails(Unavailable, &["`launch`"]);
     kernel("add.u64 %d1, %d1, %t;").fails(Invalid, &["`%t` has 32 bits"]);
+    kernel("").head(".global .b8 vast[1 << 50];").fails(Invalid, &["`vast` is too large"]);
+    kernel(".local .b8 vast[1 << 20];").fails(Invalid, &["limit of 512 KiB"]);
     kernel("add.u32 %r0, %t;").fails(Invalid, &["too few operands"]);
 }

@@ -1,0 +1,104 @@
+#!/usr/bin/env python3
+"""Times the CPU device beside the ptoxide crate, on two cores against one, with its sanitizer; and the PTX parser.
+
+usage: cpu_device.py KLAB
+Each time is the least of several launches, without loading or checking. Fails if a target is missed. Linux only.
+"""
+
+import json
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).resolve().parent
+KERNELS = HERE / "kernels"
+REPEATS = 9
+ELEMENTS = 1 << 20
+SANITIZED = {
+    "vector add": [str(KERNELS / "add.yaml")],
+    "tiled SGEMM": [str(KERNELS / "sgemm.yaml")],
+    **{
+        name: [str(HERE.parent / f"workspaces/{name}.yaml")]
+        for name in ("transpose", "reduce", "scan", "persistent")
+    },
+}
+
+
+def output(command: list[str], cores: int) -> str:
+    chosen = ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))
+    return subprocess.run(
+        ["taskset", "-c", chosen, *command], capture_output=True, text=True, check=True
+    ).stdout
+
+
+def run(arguments: list[str], cores: int) -> Any:
+    return json.loads(output([sys.argv[1], "run", "--device", "cpu", "--json", *arguments], cores))["runs"][0]
+
+
+def milliseconds(arguments: list[str], cores: int) -> float:
+    return min(float(run(arguments, cores)["checked_launch_ms"]) for _ in range(REPEATS))
+
+
+def ptoxide_milliseconds() -> float:
+    manifest = HERE / "ptoxide/Cargo.toml"
+    command = [
+        "cargo",
+        "run",
+        "-q",
+        "--release",
+        "--manifest-path",
+        str(manifest),
+        "--target-dir",
+        str(HERE.parent / "target/ptoxide"),
+        "--",
+    ]
+    return min(float(output([*command, str(KERNELS / "add.ptx"), str(ELEMENTS)], 1)) for _ in range(REPEATS))
+
+
+def parsing_rate(copies: int) -> float:
+    """MB/s of the whole process, on compiled PTX that is cut short at its very end, so that nothing else is done."""
+    head, body = (HERE.parent / "kernels/persistent.ptx").read_text().split(".address_size 64")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "large.ptx")
+        size = path.write_text(f"{head}{body * copies}.entry")
+        seconds = []
+        for _ in range(3):
+            before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+            done = subprocess.run(
+                [sys.argv[1], "inspect", str(path)], capture_output=True, text=True, check=False
+            )
+            assert "the PTX ends" in done.stderr, done.stderr
+            seconds.append(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
+    return size / min(seconds) / 1e6
+
+
+def main() -> int:
+    add, sgemm = SANITIZED["vector add"], SANITIZED["tiled SGEMM"]
+    peer, one, two = ptoxide_milliseconds(), milliseconds(add, 1), milliseconds(add, 2)
+    print(
+        f"vector add of 2^20: ptoxide {peer:.0f} ms; klab {one:.2f} ms on one core, {peer / one:.0f}x (target 20x)"
+    )
+    print(f"  {two:.2f} ms on two cores, {one / two:.2f}x more (target 1.7x)")
+    met = peer / one >= 20 and one / two >= 1.7
+    instructions = run([*sgemm, "--profile"], 2)["launches"][0]["profile"]["total"]["executions"]
+    for cores in (1, 2):
+        rate = instructions / milliseconds(sgemm, cores) / 1e3
+        print(f"tiled SGEMM of 512^3 on {cores} of the cores: {rate:.0f} million warp instructions a second")
+    for name, arguments in SANITIZED.items():
+        plain, sanitized = milliseconds(arguments, 2), milliseconds([*arguments, "--sanitize"], 2)
+        print(
+            f"{name}: {plain:.1f} ms, sanitized {sanitized:.1f} ms, {sanitized / plain:.1f}x (target 5x at most)"
+        )
+        met &= sanitized / plain <= 5
+    small, large = parsing_rate(100), parsing_rate(400)
+    print(f"parsing PTX: {small:.0f} MB/s, and {large:.0f} MB/s at four times the size (target 50)")
+    met &= large >= 50
+    return 0 if met else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

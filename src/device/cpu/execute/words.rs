@@ -1,0 +1,119 @@
+//! The short way for the commonest accesses: a whole warp reads one word, or reads or writes 32 in a row.
+
+use super::Step;
+use super::extent::Extent;
+use crate::device::cpu::observer::{Access, Area, Kind, Observer, Order};
+use crate::device::cpu::program::{Class, Space, Transfer};
+use crate::device::cpu::registers::{LANES, Mask};
+use crate::device::cpu::rows::{self, Pattern, WORD_OFFSETS, vectorised};
+
+type Words = [u32; LANES];
+
+impl<O: Observer + ?Sized> Step<'_, O> {
+    /// Says whether it could.
+    #[inline(never)]
+    pub(super) fn load_words(&mut self, load: &Transfer) -> bool {
+        let Some((extent, rising)) = self.words(load) else { return false };
+        let (at, row) = (
+            extent.host.wrapping_add(extent.into as usize),
+            self.warp.registers.narrow_mut(load.registers[0].slot),
+        );
+        match rising {
+            // SAFETY: `words` checked 32 aligned words. Another host thread may write them, as in `transfer`.
+            true => unsafe { copy(at.cast(), row) },
+            // SAFETY: `words` checked one aligned word.
+            false => fill(row, unsafe { at.cast::<u32>().read_volatile() }),
+        }
+        self.report_words(&extent, rising, Kind::Read, 0);
+        true
+    }
+
+    /// Says whether it could.
+    #[inline(never)]
+    pub(super) fn store_words(&mut self, store: &Transfer) -> bool {
+        let Some((extent, true)) = self.words(store).filter(|(extent, _)| extent.area != Area::Const) else {
+            return false;
+        };
+        let row = self.warp.registers.narrow(store.registers[0].slot);
+        let (to, mut changed) = (extent.host.wrapping_add(extent.into as usize).cast::<Words>(), 0);
+        if self.observer.enabled() {
+            let mut old = [0; LANES];
+            // SAFETY: as in `load_words`.
+            unsafe { copy(to, &mut old) };
+            changed = differing(&old, row);
+        }
+        // SAFETY: as in `load_words`.
+        unsafe { copy(row, to) };
+        self.warp.spin.changed = true;
+        self.report_words(&extent, true, Kind::Write, changed);
+        true
+    }
+
+    /// Where all the words lie, if they are in bounds and aligned, and whether they are a row.
+    #[inline(always)]
+    fn words(&self, transfer: &Transfer) -> Option<(Extent, bool)> {
+        let (address, registers) = (&transfer.address, &self.warp.registers);
+        let (extent, rising) = match (address.space, address.base.class) {
+            (Space::Shared, Class::Narrow) => {
+                let bases = registers.narrow(address.base.slot);
+                let (extent, rising) =
+                    (self.shared_extent(bases[0].wrapping_add(address.offset as u32))?, bases[1] != bases[0]);
+                (rows::follow_narrow(bases, bases[0], rising).then_some(extent)?, rising)
+            }
+            (Space::Global | Space::Generic, Class::Wide) => {
+                let bases = registers.wide(address.base.slot);
+                let (extent, rising) =
+                    (self.global_extent(bases[0].wrapping_add_signed(address.offset))?, bases[1] != bases[0]);
+                (rows::follow_wide(bases, bases[0], rising).then_some(extent)?, rising)
+            }
+            _ => return None,
+        };
+        let end = u64::from(extent.into) + if rising { size_of::<Words>() as u64 } else { 4 };
+        (extent.into % 4 == 0 && end <= extent.bytes.into()).then_some((extent, rising))
+    }
+
+    #[inline(always)]
+    fn report_words(&mut self, extent: &Extent, rising: bool, kind: Kind, changed: Mask) {
+        let (offsets, pattern) =
+            if rising { (&WORD_OFFSETS, Pattern::Row) } else { (&[0; LANES], Pattern::Same) };
+        let (pc, area, start) = (self.pc, extent.area, extent.start + u64::from(extent.into));
+        let access = Access {
+            pc,
+            area,
+            start,
+            offsets,
+            lanes: Mask::MAX,
+            bytes: 4,
+            kind,
+            pattern,
+            order: Order::Weak,
+            changed,
+        };
+        self.observer.access(self.warp.in_cluster, &access);
+    }
+}
+
+/// # Safety
+/// Both point to 32 aligned words, and they do not overlap.
+#[inline(always)]
+unsafe fn copy(from: *const Words, to: *mut Words) {
+    vectorised! {
+        fn in_whole_vectors(from: *const Words, to: *mut Words) {
+            // SAFETY: the promise of `copy`'s caller.
+            unsafe { to.copy_from_nonoverlapping(from, 1) }
+        }
+    }
+    in_whole_vectors(from, to);
+}
+
+vectorised! {
+    fn fill(row: &mut Words, word: u32) {
+        *row = [word; LANES];
+    }
+}
+
+vectorised! {
+    fn differing(old: &Words, new: &Words) -> Mask {
+        (0..LANES).fold(0, |found, lane| found | Mask::from(old[lane] != new[lane]) << lane)
+    }
+}

@@ -1,0 +1,86 @@
+//! The CPU device on compiled kernels, with its sanitizer and its profile.
+
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::common::Folder;
+
+const SYNCHRONISED: [&str; 6] = ["transpose", "reduce", "scan", "persistent", "compact", "tma_scale"];
+
+fn messages(run: &Value) -> Vec<&str> {
+    run["diagnostics"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|diagnostic| diagnostic["message"].as_str().unwrap())
+        .collect()
+}
+
+#[test]
+fn examples_are_clean_until_their_barriers_go() {
+    let folder = Folder::with_examples();
+    for name in SYNCHRONISED {
+        let (workspace, ptx) = (format!("workspaces/{name}.yaml"), format!("kernels/{name}.ptx"));
+        folder.klab(&["run", &workspace, "--sanitize"]).exits(0);
+        if name != "tma_scale" {
+            folder.write(&ptx, folder.read(&ptx).replace("bar.sync", "// bar.sync"));
+            let document = folder.klab(&["run", &workspace, "--sanitize", "--json"]).exits(3).json();
+            let found = messages(&document["runs"][0]);
+            assert!(
+                found.iter().any(|message| message.starts_with("race on")
+                    && message.contains(&format!("kernels/{name}.cu:"))),
+                "{found:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_profile_names_the_line_that_wastes_sectors() {
+    let folder = Folder::with_examples();
+    folder.replace("workspaces/transpose.yaml", "entry: tiled", "entry: naive");
+    let run = ["run", "workspaces/transpose.yaml", "--profile", "--set", "rows=64"];
+    folder
+        .klab(&run)
+        .exits(0)
+        .says("stores 32 sectors a request where 4 would do")
+        .says("counted in 64 blocks");
+    let document = folder.klab(&[&run[..], &["--json"]].concat()).exits(0).json();
+    let profile = &document["runs"][0]["launches"][0]["profile"];
+    assert_eq!(profile["findings"][0]["file"], "kernels/transpose.cu");
+    assert_eq!(
+        (&profile["sampled"], &profile["total"]["global_sectors"]),
+        (&false.into(), &(64 * 1024 / 8 * 9).into())
+    );
+    let stores =
+        profile["ptx"].as_array().unwrap().iter().filter(|line| line["instruction"] == "st.global.f32");
+    assert_eq!(stores.map(|line| line["sectors_per_request"].as_f64()).reduce(Option::or), Some(Some(32.0)));
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn optimised_and_debug_builds_of_common_idioms_give_what_an_h200_gave() {
+    let folder = Folder::new();
+    folder.copy("tests/data/idioms", ".");
+    for option in ["-lineinfo", "-G"] {
+        let compiled = Command::new("nvcc")
+            .args(["-ptx", "-arch=sm_90", option, "idioms.cu"])
+            .current_dir(folder.path("."))
+            .output()
+            .unwrap();
+        assert!(compiled.status.success(), "{compiled:?}");
+        let document = folder.klab(&["run", "idioms.yaml", "--sanitize", "--json"]).exits(0).json();
+        let digest = |run: &Value| {
+            format!(
+                "{} {}\n",
+                run["variant"].as_str().unwrap(),
+                run["buffers"][1]["digest"].as_str().unwrap()
+            )
+        };
+        assert_eq!(
+            document["runs"].as_array().unwrap().iter().map(digest).collect::<String>(),
+            folder.read("digests.txt")
+        );
+    }
+}
