@@ -70,23 +70,25 @@ pub fn run(args: Args, shared: &Shared) -> Result<Status, Failure> {
     let request = Request { gpu: Gpu::named(shared.gpu_name())?, overrides: shared.overrides.clone() };
     let mut preparer = Preparer::default();
     (preparer.assemble, preparer.trust) = (true, shared.trust);
+preparer.follows_vendor = shared.gpu.is_none();
     let (mut worst, mut runs) = (Status::Passed, Vec::new());
     for path in &args.files {
-        let (status, variants, diagnostics) = match check(&mut preparer, path, &request) {
+        let mut gpu = request.gpu.clone();
+ let (status, variants, diagnostics) = match check(&mut preparer, path, &request, &mut gpu) {
             Ok((variants, warnings)) => (Status::Passed, variants, warnings),
             Err(failure) => (failure.status, Vec::new(), failure.diagnostics),
         };
         worst = worst.max(status);
         if !args.json {
             output::complain(&diagnostics, shared);
-            output::print(&printable(&summary(path, &variants, &diagnostics, &request.gpu)))?;
+            output::print(&printable(&summary(path, &variants, &diagnostics, &gpu)))?;
         }
         let unplanned = variants.is_empty().then_some(None);
         runs.extend(variants.iter().map(Some).chain(unplanned).map(|variant| Checked {
             file: path.display().to_string(),
             variant: variant.and_then(|variant| variant.name.clone()),
             status: status.name(),
-            gpu: request.gpu.name.clone(),
+            gpu: gpu.name.clone(),
             launches: variant.iter().flat_map(|variant| &variant.steps).map(Launch::from).collect(),
             diagnostics: diagnostics.iter().map(json::Diagnostic::from).collect(),
         }));
@@ -100,11 +102,11 @@ pub fn run(args: Args, shared: &Shared) -> Result<Status, Failure> {
 fn check(
     preparer: &mut Preparer,
     path: &Path,
-    request: &Request,
-) -> Result<(Vec<Variant>, Vec<Diagnostic>), Failure> {
+    request: &Request, planned_for: &mut Gpu,) -> Result<(Vec<Variant>, Vec<Diagnostic>), Failure> {
     let preparation =
         preparer.prepare(path, &workspace::read_file(path)?, request, &mut InProcess, &mut drop);
     let (variants, mut warnings) = (preparation.result?.plan.variants, preparation.warnings);
+*planned_for = preparation.amd_gpu.unwrap_or_else(|| request.gpu.clone());
     for (variant, step) in
         variants.iter().flat_map(|variant| variant.steps.iter().map(move |step| (variant, step)))
     {

@@ -4,9 +4,11 @@ use serde::Serialize;
 
 use super::{Shared, output};
 use crate::diagnostic::{Failure, Status};
-use crate::kernel::{self, nvrtc, toolkit};
+use crate::kernel::{self, amd, nvrtc, toolkit};
 use crate::lab::{Options, Session};
 use crate::text::{self, printable};
+
+const AMD_UNPROVEN: &str = "Launching through HIP has not been run on AMD hardware; docs/amd.md says how to try it and report.";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,6 +22,7 @@ struct Document {
     version: u32,
     klab: &'static str,
     checks: Vec<Finding>,
+ notes: [&'static str; 1],
 }
 
 #[derive(Serialize)]
@@ -39,7 +42,7 @@ type Outcome = Result<String, String>;
 pub fn run(args: Args, shared: &Shared) -> Result<Status, Failure> {
     let checks = findings(shared);
     if args.json {
-        output::print_json(&Document { version: 1, klab: env!("CARGO_PKG_VERSION"), checks })?;
+        output::print_json(&Document { version: 1, klab: env!("CARGO_PKG_VERSION"), checks, notes: [AMD_UNPROVEN] })?;
         return Ok(Status::Passed);
     }
     let mut text = format!("klab {}\n", env!("CARGO_PKG_VERSION"));
@@ -47,7 +50,7 @@ pub fn run(args: Args, shared: &Shared) -> Result<Status, Failure> {
         text += &format!("{} {name:13}{detail}\n", if found { "✓" } else { "✗" });
         text.extend(help.map(|help| format!("{:15}For {purpose}, {help}\n", "")));
     }
-    output::print(&printable(&text)).map(|()| Status::Passed)
+    output::print(&printable(&format!("{text}\n{AMD_UNPROVEN}\n"))).map(|()| Status::Passed)
 }
 
 fn findings(shared: &Shared) -> Vec<Finding> {
@@ -86,8 +89,11 @@ fn findings(shared: &Shared) -> Vec<Finding> {
             kernel::INSTALL_PTXAS,
         ),
         finding("nvdisasm", "showing SASS", path(toolkit::program("nvdisasm")), kernel::INSTALL_NVDISASM),
-        finding(
-            "cache",
+        finding("HIP", "running on AMD GPUs", device("hip", shared), "install ROCm 5, 6 or 7"),
+        finding("hiprtc", "HIP kernels", path(amd::hiprtc::locate()), amd::hiprtc::INSTALL),
+        finding("clang", "AMDGPU assembly", path(toolkit::llvm_programs("clang").next()), amd::llvm::INSTALL),
+        finding("llvm-objdump", "showing AMD machine code", path(toolkit::llvm_programs("llvm-objdump").next()), amd::llvm::INSTALL),
+        finding("cache",
             "keeping compiled kernels",
             cache(),
             "set KLAB_CACHE to a folder that you can write to",

@@ -136,7 +136,7 @@ fn format_name(format: Format) -> &'static str {
     match format {
         Format::Ptx => "ptx",
         Format::Cubin => "cubin",
-        Format::Fatbin => "fatbin",
+        Format::CodeObject => "code_object",
     }
 }
 

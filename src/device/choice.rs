@@ -5,6 +5,7 @@ use std::process::Command;
 use serde::{Deserialize, Serialize};
 
 use super::Device;
+use super::hip::Hip;
 use super::cpu::Cpu;
 use super::cuda::{self, Cuda};
 use crate::diagnostic::{Diagnostic, Failure};
@@ -50,7 +51,7 @@ impl Choice {
     pub fn open(&self) -> Result<(Box<dyn Device>, DeviceInfo), Failure> {
         let (device, fallback_reason) = match self.kind {
             Some(kind) => (self.open_kind(kind)?, None),
-            None => match self.open_kind(DeviceKind::Cuda) {
+            None => match self.open_kind(DeviceKind::Cuda).or_else(|failure| self.open_amd().ok_or(failure)) {
                 Ok(device) => (device, None),
                 Err(failure) => (
                     self.open_kind(DeviceKind::Cpu)?,
@@ -74,13 +75,16 @@ impl Choice {
         Ok(Box::new(Cuda::open(self.ordinal, true)?))
     }
 
+    /// Loading HIP is slow, so it is tried only where AMD's kernel driver is.
+    fn open_amd(&self) -> Option<Box<dyn Device>> {
+        std::path::Path::new("/dev/kfd").exists().then(|| self.open_kind(DeviceKind::Hip).ok())?
+    }
+
     fn open_kind(&self, kind: DeviceKind) -> Result<Box<dyn Device>, Failure> {
         Ok(match kind {
             DeviceKind::Cpu => cpu_modelling(self.model.clone()),
             DeviceKind::Cuda => Box::new(Cuda::open(self.ordinal, false)?),
-            DeviceKind::Hip => {
-                return Err(Failure::unavailable(Diagnostic::error("this klab has no HIP back end")));
-            }
+            DeviceKind::Hip => Box::new(Hip::open(self.ordinal)?),
         })
     }
 }

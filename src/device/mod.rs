@@ -3,9 +3,11 @@
 mod choice;
 mod cpu;
 mod cuda;
+mod hip;
 mod host;
 mod instruments;
 mod interface;
+mod printing;
 mod timer;
 
 pub use choice::{Choice, Sanitizer, cpu_modelling};

@@ -27,7 +27,7 @@ pub struct Artifact {
     pub sources: Vec<SourceFile>,
     /// Each template instance that was asked for, as it was written, and its symbol.
     pub instances: Vec<(String, String)>,
-    /// What a fatbin holds, as `sm_80` and `compute_90`; `image` is the one of them that suits the GPU.
+    /// What a fatbin or a bundle holds, as `sm_80` and `compute_90`; `image` is the one of them that suits the GPU.
     pub members: Vec<String>,
     pub hints: Option<LaunchHints>,
 }
@@ -56,7 +56,8 @@ impl Artifact {
 pub enum Format {
     Ptx,
     Cubin,
-    Fatbin,
+    /// AMD's.
+    CodeObject,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

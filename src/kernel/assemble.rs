@@ -1,12 +1,12 @@
 //! NVIDIA's command-line tools, where they are installed: ptxas for register counts, nvdisasm for SASS.
 
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
 use super::compile::Compiled;
 use super::cubin::Cubin;
-use super::{Artifact, Entry, Format, cache, log, read, target, toolkit};
+use super::{Artifact, Entry, Format, amd, cache, log, read, target, toolkit};
 use crate::blob::Blob;
 use crate::diagnostic::{Diagnostic, Failure, Status};
 use crate::gpu::{Arch, Gpu};
@@ -33,7 +33,11 @@ pub fn add_resources(artifact: &mut Artifact, arch: &Arch) -> Result<Vec<Diagnos
 pub fn disassemble(artifact: &Artifact, entry: &Entry, gpu: &Gpu) -> Result<String, Failure> {
     let image = match artifact.format {
         Format::Ptx => ptxas(artifact, &gpu.arch)?.image,
-        _ => artifact.image.clone(),
+        Format::Cubin => artifact.image.clone(),
+        Format::CodeObject => {
+            let processor = artifact.target.as_deref().unwrap_or_default();
+            return amd::llvm::disassemble(artifact.image.bytes(), processor, &entry.name);
+        }
     };
     let nvdisasm = toolkit::program("nvdisasm").ok_or_else(|| missing("nvdisasm", INSTALL_NVDISASM))?;
     let output = run_on(Command::new(&nvdisasm).args(["--print-code", "--print-line-info"]), image.bytes())?;
@@ -58,16 +62,27 @@ fn ptxas(artifact: &Artifact, arch: &Arch) -> Result<Compiled, Failure> {
     let keeps_own = own.ends_with(['a', 'f']) || !target::suits(own, true, arch);
     let target = if keeps_own { own.into() } else { arch.to_string() };
     let label = artifact.ptx.as_ref().map_or(&artifact.name, |ptx| &ptx.name);
-    let mut result = Err(missing("ptxas", INSTALL_PTXAS));
-    // The first may be too old, as the one that comes with Triton is for the newest PTX.
-    for ptxas in toolkit::programs("ptxas") {
-        let assemble = || run_ptxas(&ptxas, &target, label, &artifact.image);
-        result = cache::remembered(&ptxas, &(artifact.image.id(), &target, label), assemble);
-        if !matches!(&result, Err(failure) if failure.status == Status::Unavailable) {
-            break;
+    first_able("ptxas", toolkit::programs("ptxas"), INSTALL_PTXAS, |ptxas| {
+        let assemble = || run_ptxas(ptxas, &target, label, &artifact.image);
+        cache::remembered(ptxas, &(artifact.image.id(), &target, label), assemble)
+    })
+}
+
+/// Tries each copy of a tool until one is up to the job: the first may be too old for the target.
+pub(super) fn first_able<T>(
+    tool: &str,
+    copies: impl Iterator<Item = PathBuf>,
+    remedy: &str,
+    attempt: impl Fn(&Path) -> Result<T, Failure>,
+) -> Result<T, Failure> {
+    let mut first_failure = None;
+    for copy in copies {
+        match attempt(&copy) {
+            Err(failure) if failure.status == Status::Unavailable => drop(first_failure.get_or_insert(failure)),
+            result => return result,
         }
     }
-    result
+    Err(first_failure.unwrap_or_else(|| missing(tool, remedy)))
 }
 
 fn run_ptxas(ptxas: &Path, target: &str, label: &str, ptx: &Blob) -> Result<Compiled, Failure> {

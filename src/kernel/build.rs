@@ -8,10 +8,10 @@ use super::command::Build;
 use super::compile::{Compiler, Request, ptx_label};
 use super::recent::Recent;
 use super::source::{Input, joined, read_file};
-use super::{Artifact, Format, Language, Source, SourceFile, assemble, includes, read, select, triton};
+use super::{Artifact, Format, Language, Source, SourceFile, amd, assemble, includes, read, select, triton};
 use crate::blob::ContentId;
 use crate::diagnostic::{Diagnostic, Failure, Place};
-use crate::gpu::Gpu;
+use crate::gpu::{Arch, Gpu};
 
 #[derive(Clone, Debug)]
 pub struct Recipe {
@@ -110,11 +110,11 @@ impl Builder {
         compiler: &mut dyn Compiler,
         notes: &mut Notes,
     ) -> Result<(Arc<Artifact>, Vec<Diagnostic>), Failure> {
-        let arch = &recipe.gpu.arch;
-        let language = if read::is_binary(&input.file) { None } else { Some(input.language(arch)?) };
+        let language = if read::is_binary(&input.file) { None } else { Some(input.language(&recipe.gpu.arch)?) };
+        let arch = &target(input, language, &recipe.gpu.arch);
         let job = match language {
             None | Some(Language::Ptx) => None,
-            Some(language) => Some(request(recipe, input, language, notes)),
+            Some(language) => Some(request(recipe, input, (language, arch), notes)),
         };
         let files = [Some(&input.file), input.metadata.as_ref(), input.ptx.as_ref()];
         let files = files.map(|file| file.map(|file| (&file.name, file.text.id())));
@@ -142,12 +142,23 @@ impl Builder {
     }
 }
 
+/// The GPU's, unless the source is for AMD and names its own or the GPU is not AMD's.
+fn target(input: &Input, language: Option<Language>, gpu: &Arch) -> Arch {
+    match language {
+        Some(Language::Amdgpu | Language::Hip) => {
+            let declared = amd::llvm::declared_target(&input.file.text()).and_then(Arch::parse);
+            let amd_gpu = gpu.is_amd().then(|| gpu.clone());
+            declared.or(amd_gpu).unwrap_or_else(|| Arch::Amd(amd::DEFAULT_TARGET.into()))
+        }
+        _ => gpu.clone(),
+    }
+}
+
 /// With the sources as the user wrote them.
 fn request(
     recipe: &Recipe,
     input: &Input,
-    language: Language,
-    notes: &mut Notes,
+    (language, arch): (Language, &Arch), notes: &mut Notes,
 ) -> (Request, Vec<SourceFile>) {
     let (mut folders, mut options) = includes::split_options(&recipe.flags, &recipe.dir);
     options.extend(recipe.defines.iter().map(|(name, value)| format!("-D{name}={value}")));
@@ -167,7 +178,7 @@ fn request(
         headers: includes.rewritten,
         options,
         instances,
-        arch: recipe.gpu.arch.clone(),
+        arch: arch.clone(),
         incomplete: includes.incomplete,
     };
     (request, includes.originals)
@@ -178,10 +189,11 @@ fn compile(
     sources: Vec<SourceFile>,
     compiler: &mut dyn Compiler,
 ) -> Result<(Artifact, Vec<Diagnostic>), Failure> {
-    let (name, instances) = (request.source.name.clone(), request.instances.clone());
+    let (name, instances, arch) = (request.source.name.clone(), request.instances.clone(), request.arch.clone());
     let compiled = compiler.compile(request)?;
     let ptx = compiled.ptx.map(|text| SourceFile { name: ptx_label(&name), text });
     let artifact = match &ptx {
+ None => read::from_binary(&SourceFile { name: name.clone(), text: compiled.image }, None, &arch)?,
         Some(ptx) if ptx.text.id() == compiled.image.id() => read::from_ptx(&ptx.name, ptx.text.bytes())?,
         _ => read::from_cubin(&name, compiled.image, ptx.as_ref(), &compiled.log)?,
     };

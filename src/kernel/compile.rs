@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Language, SourceFile, cache, nvrtc};
+use super::{Language, SourceFile, amd, cache, nvrtc};
 use crate::blob::{Blob, ContentId};
 use crate::diagnostic::{Diagnostic, Failure};
 use crate::gpu::Arch;
@@ -48,7 +48,11 @@ impl Compiler for InProcess {
 }
 
 pub fn serve(request: Request) -> Result<Compiled, Failure> {
-    nvrtc::compile(&request)
+    match request.language {
+        Language::Amdgpu => amd::llvm::assemble(&request),
+        Language::Hip => amd::hiprtc::compile(&request),
+        Language::Cuda | Language::Ptx => nvrtc::compile(&request),
+    }
 }
 
 /// Loads the compiler, so that the first request is as quick as the rest.

@@ -29,8 +29,13 @@ pub fn gather(main: &SourceFile, folder: &Path, include_dirs: &[PathBuf]) -> Inc
             Path::new(&file.name).parent().filter(|_| !includes.rewritten.is_empty()).unwrap_or(folder);
         let mut rewritten = String::new();
         for line in file.text().trim_start_matches('\u{feff}').split_inclusive('\n') {
-            let header =
-                operand(line).and_then(|operand| includes.resolve(operand, own_folder, include_dirs));
+            // The assembler reads its own includes from disk.
+            if let Some(operand) = line.trim_start().strip_prefix(".include") {
+                let found = includes.resolve(operand.trim_start(), own_folder, include_dirs);
+                includes.watch.extend(found.map(|(path, _)| path));
+                includes.incomplete = true;
+            }
+            let header = operand(line).and_then(|operand| includes.resolve(operand, own_folder, include_dirs));
             let Some((path, rest)) = header else {
                 rewritten.push_str(line);
                 continue;

@@ -1,7 +1,7 @@
 //! The best guess at what each parameter is, from its declaration, its C++ type and its use.
 
 use super::flow::{Field, Pointee, TensorUse, Threads, Usage};
-use super::{Artifact, Entry, Param, ParamType, names, ptx};
+use super::{Artifact, Entry, Format, Param, ParamType, names, ptx};
 use crate::tensor::DType;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -40,7 +40,7 @@ pub fn read(artifact: &Artifact, entries: &[&Entry]) -> Vec<Reading> {
             None => declared
                 .into_iter()
                 .zip(&entry.params)
-                .map(|(known, param)| known.unwrap_or_else(|| by_size(param)))
+                .map(|(known, param)| known.unwrap_or_else(|| by_size(param, artifact.format)))
                 .collect(),
         };
         Reading { meanings, types, threads: code.map(|(module, function)| Threads::of(module, function)) }
@@ -72,10 +72,11 @@ fn element(cpp: &str) -> Option<DType> {
     DType::parse(name).or_else(|_| DType::parse(name.strip_suffix(['1', '2', '3', '4']).unwrap_or(name))).ok()
 }
 
-fn by_size(param: &Param) -> Meaning {
+/// A code object marks its pointers; a cubin does not.
+fn by_size(param: &Param, format: Format) -> Meaning {
     match param.ty {
         ParamType::Bytes => Meaning::Struct(Vec::new()),
-        ParamType::Bits if param.size == 8 => Meaning::Pointer(Pointee::default()),
+        ParamType::Bits if param.size == 8 && format == Format::Cubin => Meaning::Pointer(Pointee::default()),
         _ => Meaning::Number(integer(param.size)),
     }
 }

@@ -1,5 +1,6 @@
 //! Kernels as files: reading them, compiling them, and what they declare.
 
+pub mod amd;
 mod artifact;
 mod assemble;
 mod build;
@@ -24,6 +25,8 @@ mod signature;
 mod source;
 mod target;
 pub mod toolkit;
+#[cfg(test)]
+mod tests;
 mod triton;
 
 pub use artifact::{Artifact, Bounds, Entry, Format, Global, Param, ParamType, SourceFile};

@@ -23,7 +23,11 @@ pub fn parameter_types(symbol: &str) -> Option<Vec<String>> {
 fn demangle(symbol: &str, options: &DemangleOptions) -> Option<String> {
     // Without the prefix, a plain name such as `f` would be read as the type `float`.
     symbol.starts_with("_Z").then_some(())?;
-    Symbol::new(symbol).ok()?.demangle_with_options(options).ok()
+    let name = Symbol::new(symbol).ok()?.demangle_with_options(options).ok()?;
+    // ABI tags tell a reader nothing, and Numba's are a hundred characters long.
+    let mut parts = name.split("[abi:");
+    let first = parts.next();
+    Some(first.into_iter().chain(parts.filter_map(|part| Some(part.split_once(']')?.1))).collect())
 }
 
 pub fn split_outside_brackets<'a>(text: &'a str, separator: &str) -> Vec<&'a str> {

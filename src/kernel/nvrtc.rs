@@ -208,7 +208,7 @@ fn include_dirs(library_folder: &Path) -> Vec<PathBuf> {
 }
 
 /// Each part of the file starts with `//# ` and the names that it goes by.
-fn standard_headers() -> &'static [SourceFile] {
+pub(super) fn standard_headers() -> &'static [SourceFile] {
     static HEADERS: OnceLock<Vec<SourceFile>> = OnceLock::new();
     HEADERS.get_or_init(|| {
         let parts = STANDARD_HEADERS.split("//# ").skip(1).filter_map(|part| part.split_once('\n'));

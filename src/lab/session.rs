@@ -10,7 +10,7 @@ use super::{Event, Phase, Prepared, Preparer, Report};
 use crate::device::Choice;
 use crate::diagnostic::{Diagnostic, Failure, Status};
 use crate::gpu::Gpu;
-use crate::outcome::{Answer, DeviceInfo, Preview, Run};
+use crate::outcome::{Answer, DeviceInfo, DeviceKind, Preview, Run};
 use crate::plan::{Request, Variant};
 use crate::runner::{self, Job};
 use crate::store::{self, Saved};
@@ -210,8 +210,8 @@ impl Session {
         });
         let (mut remote, device) = started.inspect_err(|_| emit(Event::Watching(vec![path.clone()])))?;
         let request = Request { gpu: device.gpu.clone(), overrides: self.options.overrides.clone() };
-        (report.device, report.overrides) = (Some(device), request.overrides.clone());
-        self.preparer.trust = self.options.trust;
+        (report.device, report.overrides) = (Some(device.clone()), request.overrides.clone());
+        (self.preparer.trust, self.preparer.follows_vendor) = (self.options.trust, true);
         let preparation = self
             .preparer
             .prepare(&path, &report.text, &request, &mut remote, &mut |text| emit(Event::Log(text)));
@@ -222,8 +222,13 @@ impl Session {
         emit(Event::Watching([vec![path], watched].concat()));
         report.diagnostics = preparation.warnings;
         let prepared = report.prepared.insert(Arc::new(preparation.result?)).clone();
-        emit(Event::Phase(Phase::Running(None)));
-        self.run(&remote, &prepared, report, emit, update)
+        let gpu = preparation.amd_gpu.unwrap_or(request.gpu);
+        if gpu.arch.is_amd() && device.kind != DeviceKind::Hip {
+            let error = Diagnostic::error(format!("it is built for {}, and running it needs an AMD GPU", gpu.arch));
+            report.device = Some(DeviceInfo { gpu, ..device });
+            return Err(Failure::unavailable(error.help("`--device hip` takes one; resources and occupancy need none")));
+        }
+        emit(Event::Phase(Phase::Running(None))); self.run(&remote, &prepared, report, emit, update)
     }
 
     fn connect(&mut self, emit: &dyn Fn(Event)) -> Result<(Remote, DeviceInfo), Failure> {

@@ -80,7 +80,7 @@ impl Folder {
     }
 
     pub fn klab(&self, args: &[&str]) -> Output {
-        self.command(args).output().unwrap().into()
+        Output::of(&mut self.command(args))
     }
 }
 
@@ -98,6 +98,10 @@ impl From<std::process::Output> for Output {
 }
 
 impl Output {
+    pub fn of(command: &mut Command) -> Self {
+        command.output().unwrap().into()
+    }
+
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
         assert_eq!(self.code, Some(code), "{}{}", self.stdout, self.stderr);

@@ -1,7 +1,10 @@
 //! End-to-end tests of the real binary, one module a subject.
 
 mod behaviours;
+mod amd;
 mod check;
+mod kernels;
+mod new;
 mod common;
 mod conv;
 mod gemm;

@@ -13,7 +13,7 @@ use super::errors::call;
 use super::handles::Memory;
 use super::jit::Assembler;
 use super::nvml::Nvml;
-use super::printing::{self, Capture};
+use crate::device::printing::{self, Capture};
 use super::queue::Queue;
 use super::support::Support;
 use super::timing::Stopwatch;
@@ -187,8 +187,7 @@ impl Device for Cuda {
     }
 
     fn take_printed(&mut self) -> String {
-        let printed = self.capture.read().and_then(|printed| self.capture.clear().map(|()| printed));
-        printed.unwrap_or_else(|error| format!("[device printf was lost: {error}]\n"))
+        self.capture.take()
     }
 
     fn vendor_gemm(&mut self, owner: ModuleId, call: &GemmCall) -> Result<(KernelInfo, Geometry)> {

@@ -12,7 +12,7 @@ mod handles;
 mod jit;
 mod modules;
 mod nvml;
-mod printing;
+
 mod queue;
 pub mod sanitizer;
 mod support;

@@ -21,8 +21,9 @@ use self::sealed::{Seal, Sealed};
 use super::Prepared;
 use crate::blob::ContentId;
 use crate::diagnostic::{Diagnostic, Failure};
+use crate::gpu::Gpu;
 use crate::kernel::compile::Compiler;
-use crate::kernel::{Artifact, Builder, Recipe};
+use crate::kernel::{Artifact, Builder, Format, Recipe};
 use crate::plan::{self, KernelRequest, Materials, Origin, Planned, Request, StoredTensor, TensorRequest};
 use crate::worker::locked;
 
@@ -34,6 +35,8 @@ pub struct Preparer {
     pub cancel: Arc<AtomicBool>,
     /// Also finds the registers of PTX, where ptxas is installed. A GPU's driver finds them anyway.
     pub assemble: bool,
+    /// `prepare` plans an AMD kernel for an AMD GPU of its own when the request's is NVIDIA's.
+    pub follows_vendor: bool,
     /// Takes no notice of the seal on an unpacked bundle.
     pub trust: bool,
     pub builder: Builder,
@@ -49,13 +52,15 @@ pub struct Preparation {
     pub watched: Vec<PathBuf>,
     /// Absolute. A new file that matches one is a change as well.
     pub watched_globs: Vec<String>,
+    /// One that runs the workspace's AMD kernel, if it has one and the request's GPU is NVIDIA's.
+    pub amd_gpu: Option<Gpu>,
 }
 
 impl Default for Preparer {
     fn default() -> Self {
         let builder = Builder::default();
         let cancel = builder.cancel.clone();
-        Self { cancel, assemble: false, trust: false, builder, data: Arc::default(), seal: None }
+        Self { cancel, assemble: false, follows_vendor: false, trust: false, builder, data: Arc::default(), seal: None }
     }
 }
 
@@ -70,9 +75,16 @@ impl Preparer {
         log: &mut dyn FnMut(String),
     ) -> Preparation {
         let file = path.display().to_string();
-        self.gather(path, Some(text), request, compiler, log, |materials| {
+        let follows_vendor = self.follows_vendor;
+        let mut prepare = |request: &Request| self.gather(path, Some(text), request, compiler, log, |materials| {
             plan::plan(&file, text, request, materials)
-        })
+        });
+        match prepare(request) {
+            Preparation { amd_gpu: Some(gpu), .. } if follows_vendor => {
+                Preparation { amd_gpu: Some(gpu.clone()), ..prepare(&Request { gpu, ..request.clone() }) }
+            }
+            preparation => preparation,
+        }
     }
 
     /// As `prepare`, with any way of planning.
@@ -102,7 +114,7 @@ impl Preparer {
             Ok(sealed) => sealed,
             Err(error) => {
                 let (warnings, watched, watched_globs) = (Vec::new(), vec![path.into()], Vec::new());
-                return Preparation { result: Err(error.into()), warnings, watched, watched_globs };
+                return Preparation { result: Err(error.into()), warnings, watched, watched_globs, amd_gpu: None };
             }
         };
         let mut pass = Pass {
@@ -124,6 +136,9 @@ impl Preparer {
         });
         let Pass { mut warnings, watched: Watched { mut files, mut globs }, gathered, .. } = pass;
         locked(&self.data).0.end_pass();
+        let amd_gpu = (gathered.kernels.iter())
+            .filter(|(_, artifact)| artifact.format == Format::CodeObject && !request.gpu.arch.is_amd())
+            .find_map(|(_, artifact)| artifact.suitable_gpu());
         let result = match planned {
             Ok(mut planned) => {
                 warnings.append(&mut planned.warnings);
@@ -143,7 +158,7 @@ impl Preparer {
         files.dedup();
         globs.sort();
         globs.dedup();
-        Preparation { result, warnings, watched: files, watched_globs: globs }
+        Preparation { result, warnings, watched: files, watched_globs: globs, amd_gpu }
     }
 
     fn sealed(

@@ -50,7 +50,15 @@ impl Capture {
         Ok(String::from_utf8_lossy(&kept).into_owned() + &cut.unwrap_or_default())
     }
 
-    pub fn clear(&self) -> io::Result<()> {
+    /// All since the last time.
+    pub fn take(&self) -> String {
+        // SAFETY: flushing C's streams touches no memory of ours.
+        unsafe { libc::fflush(std::ptr::null_mut()) };
+        let printed = self.read().and_then(|printed| self.clear().map(|()| printed));
+        printed.unwrap_or_else(|error| format!("[device printf was lost: {error}]\n"))
+    }
+
+    fn clear(&self) -> io::Result<()> {
         self.file.set_len(0)?;
         (&self.file).rewind()
     }

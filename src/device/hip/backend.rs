@@ -1,0 +1,187 @@
+//! The device trait, over the parts beside this file. Checks are computed on the host.
+
+use std::ffi::CStr;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use super::api::{Api, Pointer, Properties, call};
+use super::queue::{Queue, launch_of};
+use crate::blob::Blobs;
+use crate::device::printing::Capture;
+use crate::device::{Address, Command, Control, Device, DeviceError, KernelId, KernelInfo, ModuleId, Result, Sample, TimedRun, Timer};
+use crate::diagnostic::{Diagnostic, Failure, Place};
+use crate::gpu::{Arch, Geometry, Gpu, Occupancy};
+use crate::kernel::Entry;
+use crate::outcome::{Clocks, DeviceInfo, DeviceKind};
+use crate::plan::{Cache, Image, Method, TensorMap};
+
+/// Twice the largest Infinity Cache, which lies behind the L2 and whose size the runtime does not tell.
+const FLUSH_BYTES: u64 = 512 << 20;
+
+pub struct Hip {
+    api: &'static Api,
+    info: DeviceInfo,
+    queue: Queue,
+    capture: Capture,
+    flush: Option<(Address, u64)>,
+}
+
+fn unavailable(message: impl Into<String>) -> DeviceError {
+    Failure::unavailable(Diagnostic::error(message)).into()
+}
+
+impl Hip {
+    pub fn open(ordinal: u32) -> Result<Self> {
+        let (api, ordinal, mut version) = (Api::load()?, ordinal.try_into().unwrap_or(i32::MAX), 0);
+        // SAFETY: zeros are valid for its integers, and each call writes only to the local that it is given.
+        let properties = unsafe {
+            let mut properties: Properties = std::mem::zeroed();
+            call!(api, hipInit(0))?;
+            call!(api, hipSetDevice(ordinal))?;
+            call!(api, hipRuntimeGetVersion(&mut version))?;
+            call!(api, hipGetDeviceProperties(&mut properties, ordinal))?;
+            properties
+        };
+        let gpu = gpu(api, &properties)?;
+        let info = DeviceInfo {
+            kind: DeviceKind::Hip,
+            name: gpu.name.clone(),
+            gpu,
+            driver: Some(format!("HIP {}.{}", version / 10_000_000, version / 100_000 % 100)),
+            fallback_reason: None,
+            ceilings: None,
+        };
+        let queue = Queue::new(api)?;
+        let capture = Capture::start().map_err(|error| unavailable(format!("cannot make a file for device printf: {error}")))?;
+        Ok(Self { api, info, queue, capture, flush: None })
+    }
+}
+
+fn gpu(api: &Api, properties: &Properties) -> Result<Gpu> {
+    let text = |bytes| CStr::from_bytes_until_nul(bytes).unwrap_or_default().to_string_lossy().into_owned();
+    let (name, target) = (text(&properties.name), text(&properties.target));
+    let arch = Arch::parse(&target).filter(Arch::is_amd).ok_or_else(|| unavailable(format!("`{target}` is no AMD target")))?;
+    let mut gpu = Gpu { name: if name.is_empty() { target } else { name }, ..Gpu::for_arch(&arch) };
+    (gpu.sms, gpu.memory, gpu.l2) = (properties.processors.max(1) as u32, properties.memory as u64, properties.l2.max(0) as u64);
+    gpu.limits.shared_per_block = properties.shared_per_block as u32;
+    gpu.limits.shared_per_sm = gpu.limits.shared_per_sm.max(gpu.limits.shared_per_block);
+    if api.hipDrvLaunchKernelEx.is_none() {
+        gpu.limits.cluster = 0;
+    }
+    Ok(gpu)
+}
+
+impl Device for Hip {
+    fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    fn guard_bytes(&self) -> u64 {
+        64 << 10
+    }
+
+    fn default_timeout(&self) -> Duration {
+        Duration::from_secs(10)
+    }
+
+    fn free_memory(&self) -> Result<u64> {
+        let (mut free, mut total) = (0, 0);
+        // SAFETY: it writes to these locals.
+        unsafe { call!(self.api, hipMemGetInfo(&mut free, &mut total)) }.map(|()| free as u64)
+    }
+
+    fn allocate(&mut self, bytes: u64, _label: &str) -> Result<Address> {
+        let mut address = Pointer::default();
+        // SAFETY: it writes to this local.
+        unsafe { call!(self.api, hipMalloc(&mut address, bytes.max(1) as usize)) }.map(|()| address.0)
+    }
+
+    fn free(&mut self, address: Address) {
+        // SAFETY: the runtime checks the address, and no host memory is touched.
+        unsafe { (self.api.hipFree)(Pointer(address)) };
+    }
+
+    fn write(&mut self, address: Address, bytes: &[u8]) -> Result<()> {
+        self.queue.write(address, bytes)
+    }
+
+    fn read(&mut self, address: Address, bytes: &mut [u8]) -> Result<()> {
+        // SAFETY: the runtime writes this many bytes of the slice, and checks the device's side itself.
+        unsafe { call!(self.api, hipMemcpyDtoH(bytes.as_mut_ptr(), Pointer(address), bytes.len())) }
+    }
+
+    fn load(&mut self, image: &Image, blobs: &Blobs) -> Result<ModuleId> {
+        let code = blobs.get(image.code).ok_or(Diagnostic::error("the kernel's image did not arrive"))?;
+        self.queue.modules.load(code).map_err(|error| error.or_at(&Place::file(&image.name)))
+    }
+
+    fn unload(&mut self, module: ModuleId) {
+        self.queue.modules.unload(module);
+    }
+
+    fn kernel(&mut self, module: ModuleId, entry: &Entry) -> Result<KernelInfo> {
+        self.queue.modules.kernel(module, entry)
+    }
+
+    fn global(&mut self, module: ModuleId, symbol: &str) -> Result<(Address, u64)> {
+        self.queue.modules.global(module, symbol)
+    }
+
+    fn reset_globals(&mut self, module: ModuleId) -> Result<()> {
+        self.queue.reset_globals(module)
+    }
+
+    fn occupancy(&mut self, kernel: KernelId, geometry: &Geometry) -> Result<Occupancy> {
+        self.queue.modules.occupancy(&self.info.gpu, kernel, geometry)
+    }
+
+    fn encode_tensor_map(&mut self, _: &TensorMap, _: Address) -> Result<[u8; 128]> {
+        Err(unavailable("tensor maps need an NVIDIA GPU"))
+    }
+
+    /// Waits for each launch in turn, so that each has its own time-out, unless they are meant to overlap.
+    fn execute(&mut self, commands: &[Command], control: &Control) -> Result<()> {
+        let mut streams = commands.iter().filter_map(launch_of).map(|launch| launch.stream);
+        let overlap = streams.next().is_some_and(|first| streams.any(|stream| stream != first));
+        for part in commands.split_inclusive(|command| !overlap && launch_of(command).is_some()) {
+            if control.cancelled.load(Ordering::Relaxed) {
+                return Err(DeviceError::Cancelled);
+            }
+            self.queue.enqueue(part)?;
+            self.queue.wait(match part.iter().filter_map(launch_of).count() {
+                0 => self.default_timeout(),
+                launches => control.timeout.saturating_mul(launches as u32),
+            })?;
+        }
+        Ok(())
+    }
+
+    fn take_printed(&mut self) -> String {
+        self.capture.take()
+    }
+
+    fn timer(&mut self) -> Option<&mut dyn Timer> {
+        Some(self)
+    }
+}
+
+impl Timer for Hip {
+    fn select(&mut self, wanted: Option<Method>) -> Result<Method> {
+        match wanted {
+            None | Some(Method::Events) => Ok(Method::Events),
+            Some(method) => Err(unavailable(format!("the timing method `{}` needs an NVIDIA GPU", method.name()))),
+        }
+    }
+
+    fn time(&mut self, runs: &[&TimedRun], cache: Cache, control: &Control) -> Result<Vec<Sample>> {
+        if cache == Cache::Cold && self.flush.is_none() {
+            let bytes = FLUSH_BYTES.min(self.info.gpu.memory / 16);
+            self.flush = Some((self.allocate(bytes, "flush")?, bytes));
+        }
+        self.queue.time(runs, self.flush.filter(|_| cache == Cache::Cold), control.timeout)
+    }
+
+    fn clocks(&mut self) -> Option<Clocks> {
+        None
+    }
+}

@@ -1,0 +1,71 @@
+//! Assembles and disassembles AMDGPU code with LLVM's programs.
+
+use std::path::Path;
+use std::process::Command;
+
+use crate::blob::Blob;
+use crate::diagnostic::{Diagnostic, Failure};
+use crate::kernel::assemble::{cannot_run, first_able, run_on};
+use crate::kernel::compile::{Compiled, Request};
+use crate::kernel::{log, toolkit};
+
+pub const INSTALL: &str = "install ROCm, or LLVM 17 or later: apt install clang-19 lld-19 llvm-19";
+
+/// What `.amdgcn_target` names, as `gfx942:xnack-`.
+pub fn declared_target(source: &str) -> Option<&str> {
+    let directive = source.lines().find_map(|line| line.trim_start().strip_prefix(".amdgcn_target"))?;
+    let target = directive.split('"').nth(1)?;
+    Some(&target[target.find("gfx")?..])
+}
+
+pub fn assemble(request: &Request) -> Result<Compiled, Failure> {
+    first_able("clang", toolkit::llvm_programs("clang"), INSTALL, |clang| request.cached(clang, || run_clang(clang, request)))
+}
+
+fn run_clang(clang: &Path, request: &Request) -> Result<Compiled, Failure> {
+    let (source, name) = (request.source.text(), &request.source.name);
+    let target = declared_target(&source).map_or_else(|| request.arch.to_string(), String::from);
+    let options = request.options.iter().map(|option| match option.strip_prefix("-D") {
+        Some(symbol) => format!("-Wa,-defsym,{symbol}"),
+        None => option.clone(),
+    });
+    let object = tempfile::NamedTempFile::new().map_err(cannot_run)?;
+    let mut command = Command::new(clang);
+    command.args(["-target", "amdgcn-amd-amdhsa", &format!("-mcpu={target}")]).args(options);
+    let output = run_on(command.arg("-o").arg(object.path()).args(["-x", "assembler"]), source.as_bytes())?;
+    let input = command.get_args().last().unwrap_or_default().to_string_lossy();
+    let log = String::from_utf8_lossy(&output.stderr).replace(&*input, name);
+    let diagnostics = log::diagnostics(&log, name);
+    if output.status.success() {
+        let image = Blob::new(std::fs::read(object.path()).map_err(cannot_run)?);
+        return Ok(Compiled { image, ptx: None, symbols: Vec::new(), log, warnings: diagnostics });
+    }
+    let errors: Vec<_> = diagnostics.into_iter().filter(Diagnostic::is_error).collect();
+    let beyond_this_clang = ["invalid target ID", "not a recognized processor", "unable to execute", "unable to create target"];
+    if errors.is_empty() || beyond_this_clang.iter().any(|words| log.contains(words)) {
+        let message = format!("{} cannot assemble for {target}: {}", clang.display(), log.trim());
+        return Err(Failure::unavailable(Diagnostic::error(message).help(INSTALL)));
+    }
+    Err(errors.into())
+}
+
+/// Without addresses and encodings, so that two builds can be compared.
+pub fn disassemble(code_object: &[u8], processor: &str, entry: &str) -> Result<String, Failure> {
+    first_able("llvm-objdump", toolkit::llvm_programs("llvm-objdump"), INSTALL, |objdump| {
+        let options = [format!("--mcpu={processor}"), format!("--disassemble-symbols={entry}"), "--symbolize-operands".into()];
+        let output = run_on(Command::new(objdump).args(options), code_object)?;
+        let listing = String::from_utf8_lossy(&output.stdout);
+        let lines = listing.lines().skip_while(|line| !line.ends_with(&format!("<{entry}>:"))).skip(1);
+        let code = lines.filter_map(|line| match line.split_once(" <") {
+            Some((_, label)) if label.ends_with(">:") => Some(label.replace('>', "")),
+            _ => Some(format!("    {}", line.split("//").next()?.trim())).filter(|line| !line.trim().is_empty()),
+        });
+        let mut code: Vec<_> = code.collect();
+        while code.pop_if(|line| ["s_nop 0", "s_code_end", "..."].contains(&line.trim())).is_some() {}
+        if !output.status.success() || code.is_empty() {
+            let message = format!("{} cannot disassemble {processor}", objdump.display());
+            return Err(Failure::unavailable(Diagnostic::error(message).help(INSTALL)));
+        }
+        Ok(code.join("\n"))
+    })
+}
