@@ -70,11 +70,11 @@ pub fn run(args: Args, shared: &Shared) -> Result<Status, Failure> {
     let request = Request { gpu: Gpu::named(shared.gpu_name())?, overrides: shared.overrides.clone() };
     let mut preparer = Preparer::default();
     (preparer.assemble, preparer.trust) = (true, shared.trust);
-preparer.follows_vendor = shared.gpu.is_none();
+    preparer.follows_vendor = shared.gpu.is_none();
     let (mut worst, mut runs) = (Status::Passed, Vec::new());
     for path in &args.files {
         let mut gpu = request.gpu.clone();
- let (status, variants, diagnostics) = match check(&mut preparer, path, &request, &mut gpu) {
+        let (status, variants, diagnostics) = match check(&mut preparer, path, &request, &mut gpu) {
             Ok((variants, warnings)) => (Status::Passed, variants, warnings),
             Err(failure) => (failure.status, Vec::new(), failure.diagnostics),
         };
@@ -102,11 +102,13 @@ preparer.follows_vendor = shared.gpu.is_none();
 fn check(
     preparer: &mut Preparer,
     path: &Path,
-    request: &Request, planned_for: &mut Gpu,) -> Result<(Vec<Variant>, Vec<Diagnostic>), Failure> {
+    request: &Request,
+    planned_for: &mut Gpu,
+) -> Result<(Vec<Variant>, Vec<Diagnostic>), Failure> {
     let preparation =
         preparer.prepare(path, &workspace::read_file(path)?, request, &mut InProcess, &mut drop);
     let (variants, mut warnings) = (preparation.result?.plan.variants, preparation.warnings);
-*planned_for = preparation.amd_gpu.unwrap_or_else(|| request.gpu.clone());
+    *planned_for = preparation.amd_gpu.unwrap_or_else(|| request.gpu.clone());
     for (variant, step) in
         variants.iter().flat_map(|variant| variant.steps.iter().map(move |step| (variant, step)))
     {

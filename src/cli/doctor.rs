@@ -8,7 +8,8 @@ use crate::kernel::{self, amd, nvrtc, toolkit};
 use crate::lab::{Options, Session};
 use crate::text::{self, printable};
 
-const AMD_UNPROVEN: &str = "Launching through HIP has not been run on AMD hardware; docs/amd.md says how to try it and report.";
+const AMD_UNPROVEN: &str =
+    "Launching through HIP has not been run on AMD hardware; docs/amd.md says how to try it and report.";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,7 +23,7 @@ struct Document {
     version: u32,
     klab: &'static str,
     checks: Vec<Finding>,
- notes: [&'static str; 1],
+    notes: [&'static str; 1],
 }
 
 #[derive(Serialize)]
@@ -42,7 +43,12 @@ type Outcome = Result<String, String>;
 pub fn run(args: Args, shared: &Shared) -> Result<Status, Failure> {
     let checks = findings(shared);
     if args.json {
-        output::print_json(&Document { version: 1, klab: env!("CARGO_PKG_VERSION"), checks, notes: [AMD_UNPROVEN] })?;
+        output::print_json(&Document {
+            version: 1,
+            klab: env!("CARGO_PKG_VERSION"),
+            checks,
+            notes: [AMD_UNPROVEN],
+        })?;
         return Ok(Status::Passed);
     }
     let mut text = format!("klab {}\n", env!("CARGO_PKG_VERSION"));
@@ -92,8 +98,14 @@ fn findings(shared: &Shared) -> Vec<Finding> {
         finding("HIP", "running on AMD GPUs", device("hip", shared), "install ROCm 5, 6 or 7"),
         finding("hiprtc", "HIP kernels", path(amd::hiprtc::locate()), amd::hiprtc::INSTALL),
         finding("clang", "AMDGPU assembly", path(toolkit::llvm_programs("clang").next()), amd::llvm::INSTALL),
-        finding("llvm-objdump", "showing AMD machine code", path(toolkit::llvm_programs("llvm-objdump").next()), amd::llvm::INSTALL),
-        finding("cache",
+        finding(
+            "llvm-objdump",
+            "showing AMD machine code",
+            path(toolkit::llvm_programs("llvm-objdump").next()),
+            amd::llvm::INSTALL,
+        ),
+        finding(
+            "cache",
             "keeping compiled kernels",
             cache(),
             "set KLAB_CACHE to a folder that you can write to",

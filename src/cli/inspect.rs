@@ -276,7 +276,13 @@ fn entry_facts(opened: &Opened, entry: &Entry, reading: &Reading) -> Vec<(String
     let facts = [
         ("symbol", (entry.display != entry.name).then(|| entry.name.clone())),
         ("block", bounds.required_block.map(|block| format!("exactly {block}"))),
-        ("block", bounds.max_threads.map(|most| format!("at most {}", counted(most, "thread")))),
+        (
+            "block",
+            bounds
+                .max_threads
+                .filter(|_| bounds.required_block.is_none())
+                .map(|most| format!("at most {}", counted(most, "thread"))),
+        ),
         ("cluster", bounds.required_cluster.map(|cluster| format!("exactly {cluster}"))),
         (
             "cluster",

@@ -142,7 +142,7 @@ fn of_workspace(file: &Path, shared: &Shared) -> Result<(Gpu, Vec<Case>), Failur
         let device = session.device()?;
         if device.kind != DeviceKind::Cpu
             && let Ok(report) = session.pass(file, Vec::new(), Instant::now(), &drop)
- && report.status != Status::Unavailable
+            && report.status != Status::Unavailable
         {
             if report.status != Status::Passed {
                 let diagnostics =
@@ -163,10 +163,10 @@ fn of_workspace(file: &Path, shared: &Shared) -> Result<(Gpu, Vec<Case>), Failur
     let request = Request { gpu: Gpu::named(shared.gpu_name())?, overrides: shared.overrides.clone() };
     let mut preparer = Preparer::default();
     (preparer.assemble, preparer.trust) = (true, shared.trust);
-preparer.follows_vendor = shared.gpu.is_none();
-    let preparation = preparer
-        .prepare(file, &workspace::read_file(file)?, &request, &mut InProcess, &mut drop);
-let plan = preparation.result?.plan;
+    preparer.follows_vendor = shared.gpu.is_none();
+    let preparation =
+        preparer.prepare(file, &workspace::read_file(file)?, &request, &mut InProcess, &mut drop);
+    let plan = preparation.result?.plan;
     let cases =
         plan.variants.iter().flat_map(|variant| variant.steps.iter().map(move |step| case(variant, step)));
     Ok((preparation.amd_gpu.unwrap_or(request.gpu), cases.collect()))

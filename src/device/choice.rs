@@ -5,9 +5,9 @@ use std::process::Command;
 use serde::{Deserialize, Serialize};
 
 use super::Device;
-use super::hip::Hip;
 use super::cpu::Cpu;
 use super::cuda::{self, Cuda};
+use super::hip::Hip;
 use crate::diagnostic::{Diagnostic, Failure};
 use crate::gpu::Gpu;
 use crate::outcome::{DeviceInfo, DeviceKind};
@@ -51,13 +51,15 @@ impl Choice {
     pub fn open(&self) -> Result<(Box<dyn Device>, DeviceInfo), Failure> {
         let (device, fallback_reason) = match self.kind {
             Some(kind) => (self.open_kind(kind)?, None),
-            None => match self.open_kind(DeviceKind::Cuda).or_else(|failure| self.open_amd().ok_or(failure)) {
-                Ok(device) => (device, None),
-                Err(failure) => (
-                    self.open_kind(DeviceKind::Cpu)?,
-                    failure.diagnostics.into_iter().next().map(|d| d.message),
-                ),
-            },
+            None => {
+                match self.open_kind(DeviceKind::Cuda).or_else(|failure| self.open_amd().ok_or(failure)) {
+                    Ok(device) => (device, None),
+                    Err(failure) => (
+                        self.open_kind(DeviceKind::Cpu)?,
+                        failure.diagnostics.into_iter().next().map(|d| d.message),
+                    ),
+                }
+            }
         };
         let info = DeviceInfo { fallback_reason, ..device.info().clone() };
         Ok((device, info))

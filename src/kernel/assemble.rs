@@ -78,7 +78,9 @@ pub(super) fn first_able<T>(
     let mut first_failure = None;
     for copy in copies {
         match attempt(&copy) {
-            Err(failure) if failure.status == Status::Unavailable => drop(first_failure.get_or_insert(failure)),
+            Err(failure) if failure.status == Status::Unavailable => {
+                drop(first_failure.get_or_insert(failure))
+            }
             result => return result,
         }
     }

@@ -110,7 +110,8 @@ impl Builder {
         compiler: &mut dyn Compiler,
         notes: &mut Notes,
     ) -> Result<(Arc<Artifact>, Vec<Diagnostic>), Failure> {
-        let language = if read::is_binary(&input.file) { None } else { Some(input.language(&recipe.gpu.arch)?) };
+        let language =
+            if read::is_binary(&input.file) { None } else { Some(input.language(&recipe.gpu.arch)?) };
         let arch = &target(input, language, &recipe.gpu.arch);
         let job = match language {
             None | Some(Language::Ptx) => None,
@@ -158,7 +159,8 @@ fn target(input: &Input, language: Option<Language>, gpu: &Arch) -> Arch {
 fn request(
     recipe: &Recipe,
     input: &Input,
-    (language, arch): (Language, &Arch), notes: &mut Notes,
+    (language, arch): (Language, &Arch),
+    notes: &mut Notes,
 ) -> (Request, Vec<SourceFile>) {
     let (mut folders, mut options) = includes::split_options(&recipe.flags, &recipe.dir);
     options.extend(recipe.defines.iter().map(|(name, value)| format!("-D{name}={value}")));
@@ -189,11 +191,12 @@ fn compile(
     sources: Vec<SourceFile>,
     compiler: &mut dyn Compiler,
 ) -> Result<(Artifact, Vec<Diagnostic>), Failure> {
-    let (name, instances, arch) = (request.source.name.clone(), request.instances.clone(), request.arch.clone());
+    let (name, instances, arch) =
+        (request.source.name.clone(), request.instances.clone(), request.arch.clone());
     let compiled = compiler.compile(request)?;
     let ptx = compiled.ptx.map(|text| SourceFile { name: ptx_label(&name), text });
     let artifact = match &ptx {
- None => read::from_binary(&SourceFile { name: name.clone(), text: compiled.image }, None, &arch)?,
+        None => read::from_binary(&SourceFile { name: name.clone(), text: compiled.image }, None, &arch)?,
         Some(ptx) if ptx.text.id() == compiled.image.id() => read::from_ptx(&ptx.name, ptx.text.bytes())?,
         _ => read::from_cubin(&name, compiled.image, ptx.as_ref(), &compiled.log)?,
     };

@@ -35,7 +35,8 @@ pub fn gather(main: &SourceFile, folder: &Path, include_dirs: &[PathBuf]) -> Inc
                 includes.watch.extend(found.map(|(path, _)| path));
                 includes.incomplete = true;
             }
-            let header = operand(line).and_then(|operand| includes.resolve(operand, own_folder, include_dirs));
+            let header =
+                operand(line).and_then(|operand| includes.resolve(operand, own_folder, include_dirs));
             let Some((path, rest)) = header else {
                 rewritten.push_str(line);
                 continue;

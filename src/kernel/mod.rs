@@ -24,9 +24,9 @@ mod select;
 mod signature;
 mod source;
 mod target;
-pub mod toolkit;
 #[cfg(test)]
 mod tests;
+pub mod toolkit;
 mod triton;
 
 pub use artifact::{Artifact, Bounds, Entry, Format, Global, Param, ParamType, SourceFile};

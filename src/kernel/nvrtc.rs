@@ -87,9 +87,7 @@ impl Nvrtc {
         let builtins = toolkit::children(folder, "libnvrtc-builtins.so");
         let builtins = builtins.first().and_then(|path| Rtc::load(path, "").ok());
         let rtc = Rtc::load(path, "nvrtc").map_err(|error| {
-            Failure::unavailable(
-                Diagnostic::error(format!("cannot load {}: {error}", path.display())).help(INSTALL),
-            )
+            Failure::unavailable(Diagnostic::error(toolkit::cannot_load(path, &error)).help(INSTALL))
         })?;
         Ok(Self { version: rtc.version()?, rtc, _builtins: builtins, include_dirs: include_dirs(folder) })
     }

@@ -20,7 +20,7 @@ pub fn is_binary(file: &SourceFile) -> bool {
 }
 
 fn is_container(bytes: &[u8]) -> bool {
-[&fatbin::MAGIC, bundle::MAGIC, bundle::COMPRESSED_MAGIC].iter().any(|magic| bytes.starts_with(magic))
+    [&fatbin::MAGIC, bundle::MAGIC, bundle::COMPRESSED_MAGIC].iter().any(|magic| bytes.starts_with(magic))
 }
 
 /// Whether a file starts as a GPU's binary does, and not as a host program.
@@ -28,7 +28,8 @@ pub fn is_gpu_binary(path: &Path) -> bool {
     let mut head = [0; 24];
     path.is_file()
         && File::open(path).and_then(|mut file| file.read_exact(&mut head)).is_ok()
-        && (is_container(&head) || head.starts_with(ELF_MAGIC) && matches!(machine(&head), Some(EM_CUDA | EM_AMDGPU)))
+        && (is_container(&head)
+            || head.starts_with(ELF_MAGIC) && matches!(machine(&head), Some(EM_CUDA | EM_AMDGPU)))
 }
 
 fn machine(elf: &[u8]) -> Option<u64> {
@@ -47,7 +48,11 @@ pub fn from_binary(file: &SourceFile, ptx: Option<&SourceFile>, arch: &Arch) -> 
     let bytes = file.text.bytes();
     let read = if bytes.starts_with(&fatbin::MAGIC) {
         from_fatbin(file, arch)
-} else if is_container(bytes) { from_bundle(file, arch) } else if machine(bytes) == Some(EM_AMDGPU) { from_code_object(&file.name, file.text.clone()) } else if machine(bytes).is_none_or(|machine| machine == EM_CUDA) {
+    } else if is_container(bytes) {
+        from_bundle(file, arch)
+    } else if machine(bytes) == Some(EM_AMDGPU) {
+        from_code_object(&file.name, file.text.clone())
+    } else if machine(bytes).is_none_or(|machine| machine == EM_CUDA) {
         from_cubin(&file.name, file.text.clone(), ptx, "")
     } else {
         let error = Diagnostic::error(format!("{} is a host program or library", file.name));
@@ -134,13 +139,19 @@ fn from_fatbin(file: &SourceFile, arch: &Arch) -> Result<Artifact, Failure> {
 
 fn from_code_object(name: &str, image: Blob) -> Result<Artifact, Failure> {
     let CodeObject { processor, entries, globals, .. } = CodeObject::parse(image.bytes())?;
-    Ok(Artifact { target: Some(processor), entries, globals, ..Artifact::new(name, Format::CodeObject, image) })
+    Ok(Artifact {
+        target: Some(processor),
+        entries,
+        globals,
+        ..Artifact::new(name, Format::CodeObject, image)
+    })
 }
 
 fn from_bundle(file: &SourceFile, arch: &Arch) -> Result<Artifact, Failure> {
     let all = bundle::members(file.text.bytes())?;
     let chosen = all.iter().find(|(processor, _)| *processor == arch.to_string()).or(all.last());
-    let (_, code) = chosen.ok_or_else(|| Diagnostic::error(format!("{} holds no AMD code object", file.name)))?;
+    let (_, code) =
+        chosen.ok_or_else(|| Diagnostic::error(format!("{} holds no AMD code object", file.name)))?;
     let artifact = from_code_object(&file.name, Blob::new(&code[..]))?;
     Ok(Artifact { members: all.into_iter().map(|(processor, _)| processor).collect(), ..artifact })
 }

@@ -138,13 +138,13 @@ mod tests {
             "_ZN4heat4stepI6__halfLj64ELb1EEEvPT_",
             "_Z3addPf",
             "_Z3addPi",
-"_ZN8__main__4warmB2v1Ef",
+            "_ZN8__main__4warmB2v1Ef",
         ];
         let displays = symbols.map(names::display);
         let candidates: Vec<_> = symbols.into_iter().zip(displays.iter().map(String::as_str)).collect();
         for (wanted, expected) in [
             ("scale", Ok(0)),
-("__main__::warm", Ok(6)),
+            ("__main__::warm", Ok(6)),
             ("_Z4fillILi2EEvPf", Ok(2)),
             ("fill< 1 >", Ok(1)),
             ("heat::step<half, 64, true>", Ok(3)),

@@ -51,7 +51,8 @@ fn machine_code_covers_constants_but_not_the_tools_notes() {
         let mut bytes = CUBIN.to_vec();
         let at = bytes.windows(old.len()).rposition(|window| window == old).unwrap();
         bytes[at] ^= 1;
-        let hash = |bytes| Cubin::parse(bytes).map(|cubin| cubin.machine_code(&cubin.entries()[0].name)).unwrap();
+        let hash =
+            |bytes| Cubin::parse(bytes).map(|cubin| cubin.machine_code(&cubin.entries()[0].name)).unwrap();
         hash(&bytes) != hash(CUBIN)
     };
     let size_after_taps = [&[0; 24][..], &16u64.to_le_bytes(), &[0; 8]].concat();
@@ -61,7 +62,8 @@ fn machine_code_covers_constants_but_not_the_tools_notes() {
 
 fn meanings(params: &str, body: &str, functions: &str) -> Vec<String> {
     let registers = ".reg .b64 %a<9>; .reg .b32 %r<9>; .reg .b16 %h<9>;";
-    let text = format!(".version 8.0\n.target sm_80\n{functions}\n.entry k({params}) {{ {registers} {body} }}");
+    let text =
+        format!(".version 8.0\n.target sm_80\n{functions}\n.entry k({params}) {{ {registers} {body} }}");
     let artifact = read::from_ptx("k.ptx", text.as_bytes()).unwrap();
     meaning::read(&artifact, &[&artifact.entries[0]])[0].meanings.iter().map(ToString::to_string).collect()
 }
@@ -70,27 +72,38 @@ fn meanings(params: &str, body: &str, functions: &str) -> Vec<String> {
 fn parameters_are_known_by_their_use() {
     let two = ".param .u64 p, .param .u64 q";
     let load = "ld.param.u64 %a0, [p]; ld.param.u64 %a1, [q];";
-    let callee = ".func f(.param .b64 x) { .reg .b64 %a; ld.param.u64 %a, [x]; st.f64 [%a], 0d0000000000000000; }";
+    let callee =
+        ".func f(.param .b64 x) { .reg .b64 %a; ld.param.u64 %a, [x]; st.f64 [%a], 0d0000000000000000; }";
     for (body, expected) in [
         // A byte offset reaches the same address as its pointer.
-        ("cvta.to.global.u64 %a2, %a1; add.u64 %a3, %a0, %a2; ld.global.s8 %r0, [%a3];", ["i64", "pointer to i8, read"]),
+        (
+            "cvta.to.global.u64 %a2, %a1; add.u64 %a3, %a0, %a2; ld.global.s8 %r0, [%a3];",
+            ["i64", "pointer to i8, read"],
+        ),
         // Untyped bits take the type of what uses or makes them.
         (
             "ld.global.b32 %r0, [%a0]; mov.b32 {%h0, %h1}, %r0; cvt.f32.bf16 %r1, %h0; cvt.rn.f16.f32 %h2, %r1; st.global.b16 [%a1], %h2;",
             ["pointer to bf16, read", "pointer to f16, written"],
         ),
         // One register serves both.
-        ("ld.global.f32 %r0, [%a0]; mov.u64 %a0, %a1; red.global.add.f32 [%a0], %r0;", ["pointer to f32, read", "pointer to f32, updated atomically"]),
+        (
+            "ld.global.f32 %r0, [%a0]; mov.u64 %a0, %a1; red.global.add.f32 [%a0], %r0;",
+            ["pointer to f32, read", "pointer to f32, updated atomically"],
+        ),
         // By way of the stack, as in a debug build, and of a call.
         (
             ".local .b8 d[8]; mov.u64 %a2, d; st.u64 [%a2], %a0; ld.u64 %a3, [%a2]; { .param .b64 x; st.param.b64 [x], %a3; call f, (x); }",
             ["pointer to f64, written", "i64"],
         ),
-        ("ld.global.u64 %a2, [%a0]; st.u32 [%a2], 1; shl.b64 %a3, %a1, 2;", ["pointer to pointers, read", "i64"]),
+        (
+            "ld.global.u64 %a2, [%a0]; st.u32 [%a2], 1; shl.b64 %a3, %a1, 2;",
+            ["pointer to pointers, read", "i64"],
+        ),
     ] {
         assert_eq!(meanings(two, &format!("{load} {body}"), callee), expected, "{body}");
     }
-    let by_value = "ld.param.b32 %r0, [s+16]; neg.f32 %r0, %r0; ld.param.u64 %a0, [s+8]; st.global.b32 [%a0], %r0;";
+    let by_value =
+        "ld.param.b32 %r0, [s+16]; neg.f32 %r0, %r0; ld.param.u64 %a0, [s+8]; st.global.b32 [%a0], %r0;";
     let found = meanings(".param .align 8 .b8 s[24], .param .u32 u", by_value, "");
     assert_eq!(found, ["struct: pointer to f32, written at 8; f32 at 16", "unused"]);
 }
@@ -102,7 +115,10 @@ fn examine(artifact: Result<Artifact, Failure>) {
     meaning::read(&artifact, &artifact.entries.iter().collect::<Vec<_>>());
     for entry in &artifact.entries {
         assert_eq!(artifact.entry(Some(&entry.name)).map_or(&entry.name, |found| &found.name), &entry.name);
-        gpu.cliffs(&entry.resources, &Geometry::new(Dim3::ONE, entry.bounds.required_block.unwrap_or(Dim3::ONE)));
+        gpu.cliffs(
+            &entry.resources,
+            &Geometry::new(Dim3::ONE, entry.bounds.required_block.unwrap_or(Dim3::ONE)),
+        );
     }
 }
 

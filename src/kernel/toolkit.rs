@@ -21,6 +21,11 @@ pub fn library(stem: &str) -> Vec<PathBuf> {
     found
 }
 
+/// The loader's own words are the error's source.
+pub fn cannot_load(library: &Path, error: &libloading::Error) -> String {
+    format!("cannot load {}: {}", library.display(), std::error::Error::source(error).unwrap_or(error))
+}
+
 pub fn program(name: &str) -> Option<PathBuf> {
     programs(name).next()
 }

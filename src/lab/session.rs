@@ -224,11 +224,15 @@ impl Session {
         let prepared = report.prepared.insert(Arc::new(preparation.result?)).clone();
         let gpu = preparation.amd_gpu.unwrap_or(request.gpu);
         if gpu.arch.is_amd() && device.kind != DeviceKind::Hip {
-            let error = Diagnostic::error(format!("it is built for {}, and running it needs an AMD GPU", gpu.arch));
+            let error =
+                Diagnostic::error(format!("it is built for {}, and running it needs an AMD GPU", gpu.arch));
             report.device = Some(DeviceInfo { gpu, ..device });
-            return Err(Failure::unavailable(error.help("`--device hip` takes one; resources and occupancy need none")));
+            return Err(Failure::unavailable(
+                error.help("`--device hip` takes one; resources and occupancy need none"),
+            ));
         }
-        emit(Event::Phase(Phase::Running(None))); self.run(&remote, &prepared, report, emit, update)
+        emit(Event::Phase(Phase::Running(None)));
+        self.run(&remote, &prepared, report, emit, update)
     }
 
     fn connect(&mut self, emit: &dyn Fn(Event)) -> Result<(Remote, DeviceInfo), Failure> {

@@ -4,7 +4,8 @@ use serde_json::json;
 
 use crate::common::{Folder, Output};
 
-const FILL: &str = "grid: 1\nblock: 4\nargs: [y]\nbuffers: {y: {type: i32, shape: 4}}\nexpect: {y: {expr: 7}}\n";
+const FILL: &str =
+    "grid: 1\nblock: 4\nargs: [y]\nbuffers: {y: {type: i32, shape: 4}}\nexpect: {y: {expr: 7}}\n";
 
 fn without_tools(folder: &Folder, args: &[&str]) -> Output {
     Output::of(folder.command(args).env("KLAB_TOOLKIT", folder.path("nowhere")))
@@ -13,13 +14,25 @@ fn without_tools(folder: &Folder, args: &[&str]) -> Output {
 #[test]
 fn without_a_toolkit_registers_stay_unknown_and_each_lack_has_its_remedy() {
     let folder = Folder::with_examples();
-    let entry = &without_tools(&folder, &["inspect", "--json", "kernels/saxpy.ptx"]).exits(0).json()["entries"][0];
-    let params = entry["params"].as_array().unwrap().iter().map(|param| json!([param["size"], param["access"]]));
-    assert_eq!(params.collect::<serde_json::Value>(), json!([[4, null], [4, null], [8, "read"], [8, "read_write"]]));
+    let entry =
+        &without_tools(&folder, &["inspect", "--json", "kernels/saxpy.ptx"]).exits(0).json()["entries"][0];
+    let params =
+        entry["params"].as_array().unwrap().iter().map(|param| json!([param["size"], param["access"]]));
+    assert_eq!(
+        params.collect::<serde_json::Value>(),
+        json!([[4, null], [4, null], [8, "read"], [8, "read_write"]])
+    );
     assert_eq!((&entry["name"], &entry["registers"]), (&json!("saxpy"), &json!(null)));
-    without_tools(&folder, &["occupancy", "workspaces/saxpy.yaml"]).exits(0).says("at most 100%").says("unknown");
+    without_tools(&folder, &["occupancy", "workspaces/saxpy.yaml"])
+        .exits(0)
+        .says("at most 100%")
+        .says("unknown");
     without_tools(&folder, &["inspect", "kernels/saxpy.cu"]).exits(4).says("pip install");
-    without_tools(&folder, &["doctor"]).exits(0).says("✗ NVRTC").says("✓ CPU device").says("not been run on AMD hardware");
+    without_tools(&folder, &["doctor"])
+        .exits(0)
+        .says("✗ NVRTC")
+        .says("✓ CPU device")
+        .says("not been run on AMD hardware");
 }
 
 #[test]
@@ -32,15 +45,34 @@ fn files_that_are_no_kernel_say_what_they_are() {
         ("k.fatbin", b"\x50\xed\x55\xba\x01", "cut short"),
         ("k.bin", b"", "empty"),
     ] {
-        assert_eq!(folder.write(name, bytes).klab(&["inspect", "--json", name]).exits(2).says(words).json()["status"], "invalid");
+        assert_eq!(
+            folder.write(name, bytes).klab(&["inspect", "--json", name]).exits(2).says(words).json()["status"],
+            "invalid"
+        );
     }
 }
 
 #[test]
 fn the_calculator_takes_products_and_sizes_as_people_write_them() {
-    let args = ["occupancy", "--json", "--gpu", "RTX 4090", "--registers", "64", "--block", "32x8", "--shared", "8KiB", "--grid", "768"];
+    let args = [
+        "occupancy",
+        "--json",
+        "--gpu",
+        "RTX 4090",
+        "--registers",
+        "64",
+        "--block",
+        "32x8",
+        "--shared",
+        "8KiB",
+        "--grid",
+        "768",
+    ];
     let answer = Folder::new().klab(&args).exits(0).json();
-    assert_eq!(json!([answer["blocks_per_sm"], answer["limiters"], answer["waves"]]), json!([4, ["registers"], 1.5]));
+    assert_eq!(
+        json!([answer["blocks_per_sm"], answer["limiters"], answer["waves"]]),
+        json!([4, ["registers"], 1.5])
+    );
     assert_eq!(answer["cliffs"][0], json!({"resource": "registers", "at": 48, "blocks_per_sm": 5}));
 }
 
@@ -61,7 +93,11 @@ fn a_build_command_writes_the_kernel_or_explains_itself() {
         ("true", 2, "did not write ${out}"),
         ("no-such-compiler", 4, "not found"),
     ] {
-        folder.write("w.yaml", format!("{saxpy}build: {{run: \"{run}\"}}\n")).klab(&["check", "w.yaml"]).exits(code).says(words);
+        folder
+            .write("w.yaml", format!("{saxpy}build: {{run: \"{run}\"}}\n"))
+            .klab(&["check", "w.yaml"])
+            .exits(code)
+            .says(words);
     }
 }
 
@@ -71,12 +107,26 @@ fn cuda_takes_templates_defines_and_headers_of_the_same_name() {
     let folder = Folder::new();
     let source = "\u{feff}#include <cstdint>\r\n#include <cuda_fp16.h>\r\n#include \"a/a.h\"\r\n#include \"util.h\"\r\n#include <far.h>\r\n\
         template <class T, unsigned N> __global__ void fill(T* y) { y[threadIdx.x] = A + B + C + D + int8_t(N); }\r\n";
-    folder.write("k/k.cu", source).write("k/util.h", "#pragma once\nconstexpr int B = 1;\n").write("inc/far.h", "#define C 1\n");
-    folder.write("k/a/a.h", "#include \"util.h\"\n#include \"../util.h\"\n").write("k/a/util.h", "#define A 1\n");
-    folder.write("w.yaml", format!("kernel: k/k.cu\nentry: fill<int32_t, 1 + 2>\ndefines: {{D: 1}}\nflags: [-O3, -I inc]\n{FILL}"));
+    folder
+        .write("k/k.cu", source)
+        .write("k/util.h", "#pragma once\nconstexpr int B = 1;\n")
+        .write("inc/far.h", "#define C 1\n");
+    folder
+        .write("k/a/a.h", "#include \"util.h\"\n#include \"../util.h\"\n")
+        .write("k/a/util.h", "#define A 1\n");
+    folder.write(
+        "w.yaml",
+        format!(
+            "kernel: k/k.cu\nentry: fill<int32_t, 1 + 2>\ndefines: {{D: 1}}\nflags: [-O3, -I inc]\n{FILL}"
+        ),
+    );
     folder.klab(&["run", "w.yaml"]).exits(0);
     folder.write("k/a/util.h", "#define A 2\n").klab(&["run", "w.yaml"]).exits(1);
-    folder.write("k/a/util.h", "#define A 1\nint = ;\n").klab(&["run", "w.yaml"]).exits(2).says("k/a/util.h:2");
+    folder
+        .write("k/a/util.h", "#define A 1\nint = ;\n")
+        .klab(&["run", "w.yaml"])
+        .exits(2)
+        .says("k/a/util.h:2");
 }
 
 #[test]
@@ -84,8 +134,13 @@ fn cuda_takes_templates_defines_and_headers_of_the_same_name() {
 fn inline_cuda_and_inline_assembly_fail_at_their_own_line() {
     let folder = Folder::new();
     for statement in ["y[0] = nothing;", "asm volatile(\"no such;\");"] {
-        let kernel = format!("kernel:\n  cuda: |\n    __global__ void k(int* y) {{\n      {statement}\n    }}\n");
-        folder.write("w.yaml", format!("{FILL}{kernel}")).klab(&["check", "w.yaml"]).exits(2).says("w.yaml:9");
+        let kernel =
+            format!("kernel:\n  cuda: |\n    __global__ void k(int* y) {{\n      {statement}\n    }}\n");
+        folder
+            .write("w.yaml", format!("{FILL}{kernel}"))
+            .klab(&["check", "w.yaml"])
+            .exits(2)
+            .says("w.yaml:9");
     }
 }
 

@@ -1,15 +1,15 @@
 //! End-to-end tests of the real binary, one module a subject.
 
-mod behaviours;
 mod amd;
+mod behaviours;
 mod check;
-mod kernels;
-mod new;
 mod common;
 mod conv;
 mod gemm;
 mod instruments;
+mod kernels;
 mod layers;
+mod new;
 mod run;
 mod stored;
 mod tune;

@@ -36,13 +36,15 @@ fn awkward_names_stay_text_and_nothing_is_overwritten() {
 #[test]
 fn every_workspace_is_an_example_that_brings_its_files() {
     let listing = Folder::new().klab(&["new"]).exits(0).stdout;
-    for file in std::fs::read_dir(root().join("workspaces")).unwrap().map(|entry| entry.unwrap().file_name()) {
+    for file in std::fs::read_dir(root().join("workspaces")).unwrap().map(|entry| entry.unwrap().file_name())
+    {
         let Some(name) = file.to_str().unwrap().strip_suffix(".yaml") else { continue };
         let folder = Folder::new();
         assert!(listing.contains(&format!("\n  {name} ")), "{name}");
         folder.klab(&["new", "--example", name]).exits(0);
         let text = folder.read(&format!("{name}.yaml"));
-        let is_file = |word: &&str| [".ptx", ".cu", ".py", ".s", ".hip", ".mtx"].iter().any(|end| word.ends_with(end));
+        let is_file =
+            |word: &&str| [".ptx", ".cu", ".py", ".s", ".hip", ".mtx"].iter().any(|end| word.ends_with(end));
         let lines = text.lines().filter(|line| !line.starts_with('#') && !line.contains("${out}."));
         for path in lines.flat_map(|line| line.split([' ', '"', '[', ']', '{', '}', ','])).filter(is_file) {
             assert!(folder.path(path).is_file(), "{name} lacks {path}");

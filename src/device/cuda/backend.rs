@@ -13,12 +13,12 @@ use super::errors::call;
 use super::handles::Memory;
 use super::jit::Assembler;
 use super::nvml::Nvml;
-use crate::device::printing::{self, Capture};
 use super::queue::Queue;
 use super::support::Support;
 use super::timing::Stopwatch;
 use super::{ceilings, tensor_map};
 use crate::blob::Blobs;
+use crate::device::printing::{self, Capture};
 use crate::device::{
     Address, Command, Contents, Control, Device, DeviceError, GemmCall, KernelId, KernelInfo, ModuleId,
     Result, Sample, TimedRun, Timer, Values,

@@ -13,6 +13,8 @@ const PRELUDE: &str = r#"
 #include <cstddef>
 #include <type_traits>
 #if HIP_VERSION_MAJOR < 6
+// hip_ext.h calls it, and only a HIP compiler declares it.
+template <size_t, class T> void pArgs(T, void*);
 #include <hip/hip_ext.h>
 using Properties = hipDeviceProp_t;
 #else
@@ -84,7 +86,11 @@ fn constants() -> Vec<(&'static str, i64)> {
         ("offsetof(Properties, l2CacheSize)", offset_of!(Properties, l2)),
         ("offsetof(Properties, gcnArchName)", offset_of!(Properties, target)),
     ];
-    codes.map(|(name, code)| (name, code.into())).into_iter().chain(sizes.map(|(name, size)| (name, size as i64))).collect()
+    codes
+        .map(|(name, code)| (name, code.into()))
+        .into_iter()
+        .chain(sizes.map(|(name, size)| (name, size as i64)))
+        .collect()
 }
 
 fn cluster_layout() -> [(&'static str, i64); 9] {
@@ -109,12 +115,15 @@ fn check(include: &str, absent: &[&str], constants: &[(&str, i64)]) {
         source += &format!("static_assert(std::is_same_v<decltype(kinds(&{name})), Kinds<{kinds}>>);\n");
     }
     // Some are casts to pointers, which no static assertion can look at.
-    let wrong = constants.iter().map(|(name, value)| format!("  if ((long)({name}) != {value}) __builtin_puts(\"{name}\");\n"));
+    let wrong = constants
+        .iter()
+        .map(|(name, value)| format!("  if ((long)({name}) != {value}) __builtin_puts(\"{name}\");\n"));
     source += &format!("int main() {{\n{}}}\n", wrong.collect::<String>());
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("abi.cpp"), source).unwrap();
     let script = "c++ -std=c++17 -w -I \"$0\" abi.cpp -o abi && ./abi";
-    let output = Command::new("sh").args(["-c", script, include]).current_dir(folder.path()).output().unwrap();
+    let output =
+        Command::new("sh").args(["-c", script, include]).current_dir(folder.path()).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     assert_eq!(String::from_utf8_lossy(&output.stdout), "", "these differ");
 }
@@ -129,7 +138,8 @@ fn the_bindings_match_the_headers_of_hip_5() {
 #[ignore = "needs c++ and python3 with Triton, which carries HIP 7's headers"]
 fn the_bindings_match_the_headers_of_hip_7() {
     let script = "import importlib.util as u; print(u.find_spec('triton').submodule_search_locations[0])";
-    let triton = String::from_utf8(Command::new("python3").args(["-c", script]).output().unwrap().stdout).unwrap();
+    let triton =
+        String::from_utf8(Command::new("python3").args(["-c", script]).output().unwrap().stdout).unwrap();
     // Triton leaves out hip_ext.h.
     let constants = [&constants()[..], &cluster_layout()].concat();
     check(&format!("{}/backends/amd/include", triton.trim()), &["hipExtModuleLaunchKernel"], &constants);

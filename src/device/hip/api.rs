@@ -6,7 +6,7 @@ use libloading::Library;
 
 use crate::device::{DeviceError, Result};
 use crate::diagnostic::{Diagnostic, Failure};
-use crate::kernel::toolkit;
+use crate::kernel::toolkit::{self, cannot_load};
 
 /// A device address, or a handle of a module, function, stream or event.
 #[repr(transparent)]
@@ -130,7 +130,7 @@ macro_rules! declare {
                 // SAFETY: the types are those of HIP's headers, as a test checks, and the library stays loaded beside them.
                 unsafe {
                     Ok(Self {
-                        $($name: *library.get(stringify!($name))?,)*
+                        $($name: *library.get(stringify!($name)).or_else(|_| library.get(older_name(stringify!($name))))?,)*
                         $($newer: library.get(stringify!($newer)).ok().map(|function| *function),)*
                         error_name: *library.get("hipGetErrorName")?,
                         _library: library,
@@ -141,6 +141,16 @@ macro_rules! declare {
     };
 }
 functions!(declare);
+
+/// Early versions of HIP 5 declared the launch outside `extern "C"`.
+fn older_name(function: &str) -> &str {
+    match function {
+        "hipExtModuleLaunchKernel" => {
+            "_Z24hipExtModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_j"
+        }
+        other => other,
+    }
+}
 
 /// Calls the runtime, and names the function if it fails. The caller vouches for the arguments.
 macro_rules! call {
@@ -153,12 +163,13 @@ pub(super) use call;
 impl Api {
     /// For good: the runtime starts threads, and cannot be unloaded.
     pub fn load() -> std::result::Result<&'static Self, Failure> {
-        let unavailable = |message: String| Failure::unavailable(Diagnostic::error(message).help("install ROCm 5, 6 or 7"));
+        let unavailable =
+            |message: String| Failure::unavailable(Diagnostic::error(message).help("install ROCm 5, 6 or 7"));
         let path = toolkit::library("amdhip64").into_iter().next();
         let path = path.ok_or_else(|| unavailable("no HIP runtime (libamdhip64) was found".into()))?;
         // SAFETY: a vendor's runtime, whose initialisers ask nothing of the caller.
         let api = unsafe { Library::new(&path) }.and_then(Self::bind);
-        Ok(Box::leak(Box::new(api.map_err(|error| unavailable(format!("cannot use {}: {error}", path.display())))?)))
+        Ok(Box::leak(Box::new(api.map_err(|error| unavailable(cannot_load(&path, &error)))?)))
     }
 
     pub fn check(&self, code: Code, function: &str) -> Result<()> {
@@ -166,19 +177,35 @@ impl Api {
             return Ok(());
         }
         // SAFETY: for any code it gives null or a static C string.
-        let name = unsafe { (self.error_name)(code).as_ref().map(|name| CStr::from_ptr(name).to_string_lossy()) };
+        let name =
+            unsafe { (self.error_name)(code).as_ref().map(|name| CStr::from_ptr(name).to_string_lossy()) };
         let name = name.unwrap_or_else(|| format!("error {code}").into());
-        let fault = |what| DeviceError::Lost(Failure::faulted(Diagnostic::error(format!("the kernel {what} ({name})"))));
+        let fault = |what| {
+            DeviceError::Lost(Failure::faulted(Diagnostic::error(format!("the kernel {what} ({name})"))))
+        };
         let unavailable = |message| Failure::unavailable(Diagnostic::error(message));
         Err(match code {
             ILLEGAL_ADDRESS => fault("used an illegal address: null, or outside every buffer"),
             ASSERT => fault("failed an assertion"),
             LAUNCH_FAILURE => fault("trapped or faulted"),
-            OUT_OF_MEMORY => Diagnostic::error("the GPU is out of memory").help("use smaller buffers, or a free GPU").into(),
-            NO_DEVICE | INVALID_DEVICE => unavailable(format!("the HIP runtime found no such AMD GPU ({name})")).into(),
-            NOT_SUPPORTED => unavailable(format!("this GPU or its runtime does not support the call of {function}")).into(),
-            INVALID_VALUE | INVALID_CONFIGURATION | INVALID_IMAGE | NO_BINARY_FOR_GPU | NOT_FOUND | OUT_OF_RESOURCES
-            | COOPERATIVE_TOO_LARGE => Diagnostic::error(format!("the HIP runtime refused {function}: {name}")).into(),
+            OUT_OF_MEMORY => Diagnostic::error("the GPU is out of memory")
+                .help("use smaller buffers, or a free GPU")
+                .into(),
+            NO_DEVICE | INVALID_DEVICE => {
+                unavailable(format!("the HIP runtime found no such AMD GPU ({name})")).into()
+            }
+            NOT_SUPPORTED => {
+                unavailable(format!("this GPU or its runtime does not support the call of {function}")).into()
+            }
+            INVALID_VALUE
+            | INVALID_CONFIGURATION
+            | INVALID_IMAGE
+            | NO_BINARY_FOR_GPU
+            | NOT_FOUND
+            | OUT_OF_RESOURCES
+            | COOPERATIVE_TOO_LARGE => {
+                Diagnostic::error(format!("the HIP runtime refused {function}: {name}")).into()
+            }
             // Whether the device survives any other error is unknown, so it is not used again.
             _ => DeviceError::Lost(unavailable(format!("{function} failed: {name}"))),
         })

@@ -8,7 +8,10 @@ use super::api::{Api, Pointer, Properties, call};
 use super::queue::{Queue, launch_of};
 use crate::blob::Blobs;
 use crate::device::printing::Capture;
-use crate::device::{Address, Command, Control, Device, DeviceError, KernelId, KernelInfo, ModuleId, Result, Sample, TimedRun, Timer};
+use crate::device::{
+    Address, Command, Control, Device, DeviceError, KernelId, KernelInfo, ModuleId, Result, Sample, TimedRun,
+    Timer,
+};
 use crate::diagnostic::{Diagnostic, Failure, Place};
 use crate::gpu::{Arch, Geometry, Gpu, Occupancy};
 use crate::kernel::Entry;
@@ -52,7 +55,8 @@ impl Hip {
             ceilings: None,
         };
         let queue = Queue::new(api)?;
-        let capture = Capture::start().map_err(|error| unavailable(format!("cannot make a file for device printf: {error}")))?;
+        let capture = Capture::start()
+            .map_err(|error| unavailable(format!("cannot make a file for device printf: {error}")))?;
         Ok(Self { api, info, queue, capture, flush: None })
     }
 }
@@ -60,9 +64,12 @@ impl Hip {
 fn gpu(api: &Api, properties: &Properties) -> Result<Gpu> {
     let text = |bytes| CStr::from_bytes_until_nul(bytes).unwrap_or_default().to_string_lossy().into_owned();
     let (name, target) = (text(&properties.name), text(&properties.target));
-    let arch = Arch::parse(&target).filter(Arch::is_amd).ok_or_else(|| unavailable(format!("`{target}` is no AMD target")))?;
+    let arch = Arch::parse(&target)
+        .filter(Arch::is_amd)
+        .ok_or_else(|| unavailable(format!("`{target}` is no AMD target")))?;
     let mut gpu = Gpu { name: if name.is_empty() { target } else { name }, ..Gpu::for_arch(&arch) };
-    (gpu.sms, gpu.memory, gpu.l2) = (properties.processors.max(1) as u32, properties.memory as u64, properties.l2.max(0) as u64);
+    (gpu.sms, gpu.memory, gpu.l2) =
+        (properties.processors.max(1) as u32, properties.memory as u64, properties.l2.max(0) as u64);
     gpu.limits.shared_per_block = properties.shared_per_block as u32;
     gpu.limits.shared_per_sm = gpu.limits.shared_per_sm.max(gpu.limits.shared_per_block);
     if api.hipDrvLaunchKernelEx.is_none() {
@@ -169,7 +176,9 @@ impl Timer for Hip {
     fn select(&mut self, wanted: Option<Method>) -> Result<Method> {
         match wanted {
             None | Some(Method::Events) => Ok(Method::Events),
-            Some(method) => Err(unavailable(format!("the timing method `{}` needs an NVIDIA GPU", method.name()))),
+            Some(method) => {
+                Err(unavailable(format!("the timing method `{}` needs an NVIDIA GPU", method.name())))
+            }
         }
     }
 

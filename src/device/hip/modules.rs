@@ -108,7 +108,15 @@ impl Modules {
         let (threads, shared) = (geometry.block.count() as i32, geometry.shared as usize);
         // SAFETY: the function's module is loaded, and it writes to this local.
         unsafe {
-            call!(self.api, hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(&mut blocks, kernel.function, threads, shared))?;
+            call!(
+                self.api,
+                hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(
+                    &mut blocks,
+                    kernel.function,
+                    threads,
+                    shared
+                )
+            )?;
         }
         let (model, blocks_per_sm) = (gpu.occupancy(&kernel.resources, geometry), blocks.max(0) as u32);
         let warps_per_sm = model.warps_per_sm / model.blocks_per_sm.max(1) * blocks_per_sm;
@@ -121,28 +129,62 @@ impl Modules {
         let [x, y, z] = work_items(geometry, kernel.needs_whole_groups)?;
         let (packed, mut size) = (launch.params.as_ptr().cast_mut().cast::<c_void>(), launch.params.len());
         let mark = without_provenance_mut;
-        let mut extra = [mark(api::PARAM_BUFFER), packed, mark(api::PARAM_BUFFER_SIZE), (&raw mut size).cast(), mark(api::PARAM_END)];
+        let mut extra = [
+            mark(api::PARAM_BUFFER),
+            packed,
+            mark(api::PARAM_BUFFER_SIZE),
+            (&raw mut size).cast(),
+            mark(api::PARAM_END),
+        ];
         let extra: List = if launch.params.is_empty() { null_mut() } else { extra.as_mut_ptr() };
-        let lacks = |what| Failure::unavailable(Diagnostic::error(format!("this HIP runtime cannot launch {what}")));
+        let lacks =
+            |what| Failure::unavailable(Diagnostic::error(format!("this HIP runtime cannot launch {what}")));
         if let Some(cluster) = geometry.cluster {
-            let launch = self.api.hipDrvLaunchKernelEx.filter(|_| !geometry.cooperative).ok_or_else(|| lacks("these clusters"))?;
+            let launch = self
+                .api
+                .hipDrvLaunchKernelEx
+                .filter(|_| !geometry.cooperative)
+                .ok_or_else(|| lacks("these clusters"))?;
             let value = std::array::from_fn(|axis| cluster.0.get(axis).copied().unwrap_or(0));
             let attribute = LaunchAttribute { id: api::ATTRIBUTE_CLUSTER, padding: 0, value };
             let (grid, block, shared) = (geometry.grid.0, geometry.block.0, geometry.shared);
-            let config = LaunchConfig { grid, block, shared, stream, attributes: &attribute, attribute_count: 1 };
+            let config =
+                LaunchConfig { grid, block, shared, stream, attributes: &attribute, attribute_count: 1 };
             // SAFETY: the configuration, its attribute and the arguments outlive the call, which only reads them.
-            self.api.check(unsafe { launch(&config, kernel.function, null_mut(), extra) }, "hipDrvLaunchKernelEx")
+            self.api
+                .check(unsafe { launch(&config, kernel.function, null_mut(), extra) }, "hipDrvLaunchKernelEx")
         } else if geometry.cooperative {
             let launch = self.api.hipModuleLaunchCooperativeKernel.ok_or_else(|| lacks("cooperatively"))?;
-            let mut each: Vec<_> = kernel.offsets.iter().map(|&offset| packed.wrapping_byte_add(offset as usize)).collect();
+            let mut each: Vec<_> =
+                kernel.offsets.iter().map(|&offset| packed.wrapping_byte_add(offset as usize)).collect();
             // SAFETY: there is a pointer into the packed block for each parameter, and the call only reads them.
-            let code = unsafe { launch(kernel.function, gx, gy, gz, bx, by, bz, geometry.shared, stream, each.as_mut_ptr()) };
+            let code = unsafe {
+                launch(kernel.function, gx, gy, gz, bx, by, bz, geometry.shared, stream, each.as_mut_ptr())
+            };
             self.api.check(code, "hipModuleLaunchCooperativeKernel")
         } else {
             let (shared, no_event) = (geometry.shared as usize, Pointer::default());
             // SAFETY: the arguments and their size outlive the call, which only reads them.
             unsafe {
-                call!(self.api, hipExtModuleLaunchKernel(kernel.function, x, y, z, bx, by, bz, shared, stream, null_mut(), extra, no_event, no_event, 0))
+                call!(
+                    self.api,
+                    hipExtModuleLaunchKernel(
+                        kernel.function,
+                        x,
+                        y,
+                        z,
+                        bx,
+                        by,
+                        bz,
+                        shared,
+                        stream,
+                        null_mut(),
+                        extra,
+                        no_event,
+                        no_event,
+                        0
+                    )
+                )
             }
         }
     }
@@ -153,7 +195,9 @@ fn work_items(geometry: &Geometry, whole_groups: bool) -> std::result::Result<[u
     let whole = [0, 1, 2].map(|axis| u64::from(geometry.grid.0[axis]) * u64::from(geometry.block.0[axis]));
     let items = geometry.threads.filter(|_| !whole_groups).unwrap_or(whole);
     match items.into_iter().find(|&count| count > u32::MAX.into()) {
-        Some(count) => Err(Diagnostic::error(format!("{count} work-items along one axis; the limit is {}", u32::MAX))),
+        Some(count) => {
+            Err(Diagnostic::error(format!("{count} work-items along one axis; the limit is {}", u32::MAX)))
+        }
         None => Ok(items.map(|count| count as u32)),
     }
 }

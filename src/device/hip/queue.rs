@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 
 use super::api::{self, Api, Pointer, call};
 use super::modules::Modules;
-use crate::device::{Address, Command, DeviceError, Launch, ModuleId, Result, Sample, TimedRun, pattern_bytes};
+use crate::device::{
+    Address, Command, DeviceError, Launch, ModuleId, Result, Sample, TimedRun, pattern_bytes,
+};
 use crate::diagnostic::{Diagnostic, Failure};
 
 /// For copies and fills, which end unless the GPU itself is stuck.
@@ -42,7 +44,14 @@ pub fn launch_of(command: &Command) -> Option<&Launch> {
 impl Queue {
     pub fn new(api: &'static Api) -> Result<Self> {
         let (main, meeting) = (new_stream(api)?, new_event(api)?);
-        Ok(Self { api, modules: Modules::new(api), main, others: HashMap::new(), meeting, events: Vec::new() })
+        Ok(Self {
+            api,
+            modules: Modules::new(api),
+            main,
+            others: HashMap::new(),
+            meeting,
+            events: Vec::new(),
+        })
     }
 
     /// Only a new process ends a kernel that runs on.
@@ -52,8 +61,13 @@ impl Queue {
             // SAFETY: the stream is live.
             match unsafe { (self.api.hipStreamQuery)(self.main) } {
                 api::NOT_READY if started.elapsed() > timeout => {
-                    let error = Diagnostic::error(format!("the kernel timed out after {}", humantime::format_duration(timeout)));
-                    return Err(DeviceError::Lost(Failure::faulted(error.help("if it is only slow, raise `timeout`"))));
+                    let error = Diagnostic::error(format!(
+                        "the kernel timed out after {}",
+                        humantime::format_duration(timeout)
+                    ));
+                    return Err(DeviceError::Lost(Failure::faulted(
+                        error.help("if it is only slow, raise `timeout`"),
+                    )));
                 }
                 api::NOT_READY => std::thread::sleep((started.elapsed() / 16).min(Duration::from_millis(2))),
                 code => break self.api.check(code, "hipStreamQuery")?,
@@ -71,7 +85,10 @@ impl Queue {
     }
 
     pub fn reset_globals(&self, module: ModuleId) -> Result<()> {
-        self.modules.initial_values(module).iter().try_for_each(|(address, bytes)| self.write(*address, bytes))
+        self.modules
+            .initial_values(module)
+            .iter()
+            .try_for_each(|(address, bytes)| self.write(*address, bytes))
     }
 
     /// Launches side by side may overlap on their streams; all else waits for the main stream, and it for them.
@@ -80,14 +97,21 @@ impl Queue {
             match group[0] {
                 Command::Copy { to, from, bytes } => self.copy(to, from, bytes)?,
                 Command::Fill { to, bytes, pattern, .. } => self.fill(to, bytes, pattern)?,
-                Command::Launch(_) => self.launch_together(&group.iter().filter_map(launch_of).collect::<Vec<_>>())?,
+                Command::Launch(_) => {
+                    self.launch_together(&group.iter().filter_map(launch_of).collect::<Vec<_>>())?
+                }
             }
         }
         Ok(())
     }
 
     /// A pair of events around each step of each run. `flush` is memory to overwrite before each run.
-    pub fn time(&mut self, runs: &[&TimedRun], flush: Option<(Address, u64)>, timeout: Duration) -> Result<Vec<Sample>> {
+    pub fn time(
+        &mut self,
+        runs: &[&TimedRun],
+        flush: Option<(Address, u64)>,
+        timeout: Duration,
+    ) -> Result<Vec<Sample>> {
         while self.events.len() < runs.iter().map(|run| 2 * run.steps.len()).sum() {
             self.events.push(new_event(self.api)?);
         }
@@ -95,7 +119,8 @@ impl Queue {
         let mut pairs = Vec::new();
         for run in runs {
             let launches = run.steps.iter().flatten().filter_map(launch_of);
-            let modules: BTreeSet<_> = launches.map(|launch| self.modules.module_of(launch.kernel).0).collect();
+            let modules: BTreeSet<_> =
+                launches.map(|launch| self.modules.module_of(launch.kernel).0).collect();
             modules.into_iter().try_for_each(|module| self.reset_globals(ModuleId(module)))?;
             self.enqueue(&run.setup)?;
             flush.map_or(Ok(()), |(address, bytes)| self.fill(address, bytes, 0))?;
@@ -111,8 +136,14 @@ impl Queue {
         }
         self.wait(timeout)?;
         let sample = |pairs: &Vec<(Pointer, Pointer)>| {
-            let whole = pairs.first().zip(pairs.last()).map_or(Ok(0.0), |(first, last)| self.between(first.0, last.1))?;
-            Ok(Sample { whole, steps: pairs.iter().map(|&(start, end)| self.between(start, end)).collect::<Result<_>>()? })
+            let whole = pairs
+                .first()
+                .zip(pairs.last())
+                .map_or(Ok(0.0), |(first, last)| self.between(first.0, last.1))?;
+            Ok(Sample {
+                whole,
+                steps: pairs.iter().map(|&(start, end)| self.between(start, end)).collect::<Result<_>>()?,
+            })
         };
         pairs.iter().map(sample).collect()
     }
@@ -125,7 +156,12 @@ impl Queue {
     fn fill(&self, to: Address, bytes: u64, pattern: u64) -> Result<()> {
         if pattern == pattern.rotate_left(8) {
             // SAFETY: the runtime checks the range, and no host memory is touched.
-            return unsafe { call!(self.api, hipMemsetAsync(Pointer(to), (pattern as u8).into(), bytes as usize, self.main)) };
+            return unsafe {
+                call!(
+                    self.api,
+                    hipMemsetAsync(Pointer(to), (pattern as u8).into(), bytes as usize, self.main)
+                )
+            };
         }
         let mut filled = bytes.min(PATTERN_SEED_BYTES);
         self.write(to, &pattern_bytes(pattern, to, filled))?;
@@ -138,7 +174,8 @@ impl Queue {
 
     /// Whichever stream the first launch names is the main one here.
     fn launch_together(&mut self, launches: &[&Launch]) -> Result<()> {
-        let side: BTreeSet<u32> = launches.iter().map(|launch| launch.stream).filter(|&id| id != launches[0].stream).collect();
+        let side: BTreeSet<u32> =
+            launches.iter().map(|launch| launch.stream).filter(|&id| id != launches[0].stream).collect();
         for &id in &side {
             if !self.others.contains_key(&id) {
                 self.others.insert(id, new_stream(self.api)?);
@@ -146,7 +183,10 @@ impl Queue {
             self.follow(self.others[&id], self.main)?;
         }
         for launch in launches {
-            self.modules.launch(launch, if side.contains(&launch.stream) { self.others[&launch.stream] } else { self.main })?;
+            self.modules.launch(
+                launch,
+                if side.contains(&launch.stream) { self.others[&launch.stream] } else { self.main },
+            )?;
         }
         side.iter().try_for_each(|id| self.follow(self.main, self.others[id]))
     }

@@ -10,9 +10,11 @@ const ZSTD: u64 = 1;
 
 /// Each code object, with its processor.
 pub fn members(bytes: &[u8]) -> Result<Vec<(String, Vec<u8>)>, Diagnostic> {
-    let members = if bytes.starts_with(MAGIC) { read(bytes) } else { unpack(bytes).and_then(|bytes| read(&bytes)) };
+    let members =
+        if bytes.starts_with(MAGIC) { read(bytes) } else { unpack(bytes).and_then(|bytes| read(&bytes)) };
     members.ok_or_else(|| {
-        Diagnostic::error("the offload bundle is damaged, cut short, or compressed with other than zstd").help("build it again")
+        Diagnostic::error("the offload bundle is damaged, cut short, or compressed with other than zstd")
+            .help("build it again")
     })
 }
 

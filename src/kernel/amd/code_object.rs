@@ -52,16 +52,28 @@ struct Contents<'a> {
 
 impl CodeObject {
     pub fn parse(bytes: &[u8]) -> Result<Self, Diagnostic> {
-        let damaged = |why: &str| Diagnostic::error(format!("the code object is damaged or cut short: {why}")).help("build it again");
+        let damaged = |why: &str| {
+            Diagnostic::error(format!("the code object is damaged or cut short: {why}"))
+                .help("build it again")
+        };
         if field(bytes, 16, 2) == Some(1) {
-            return Err(Diagnostic::error("this AMD object file is not linked").help("link it with `ld.lld -shared`"));
+            return Err(
+                Diagnostic::error("this AMD object file is not linked").help("link it with `ld.lld -shared`")
+            );
         }
-        let Contents { flags, metadata, descriptors, globals, loaded } = read(bytes).map_err(|error| damaged(&error.to_string()))?;
+        let Contents { flags, metadata, descriptors, globals, loaded } =
+            read(bytes).map_err(|error| damaged(&error.to_string()))?;
         let by_flags = PROCESSORS.iter().find(|(number, _)| *number == flags & 0xff).map(|(_, name)| *name);
-        let by_metadata = metadata["amdhsa.target"].as_str().and_then(|target| target.split("--").nth(1)?.split(':').next());
+        let by_metadata = metadata["amdhsa.target"]
+            .as_str()
+            .and_then(|target| target.split("--").nth(1)?.split(':').next());
         let processor = by_flags.or(by_metadata).ok_or_else(|| damaged("it names no target"))?.to_owned();
-        let entries = descriptors.iter().map(|&(name, descriptor)| entry(name, descriptor, &processor, described(&metadata, name)));
-        let entries = entries.collect::<Option<_>>().ok_or_else(|| damaged("a kernel's descriptor or arguments are incomplete"))?;
+        let entries = descriptors
+            .iter()
+            .map(|&(name, descriptor)| entry(name, descriptor, &processor, described(&metadata, name)));
+        let entries = entries
+            .collect::<Option<_>>()
+            .ok_or_else(|| damaged("a kernel's descriptor or arguments are incomplete"))?;
         Ok(Self { processor, entries, globals, machine_code: ContentId(loaded.finalize().into()), metadata })
     }
 
@@ -76,7 +88,8 @@ fn read(bytes: &[u8]) -> object::Result<Contents<'_>> {
     let header = FileHeader64::<LE>::parse(bytes)?;
     let sections = header.sections(LE, bytes)?;
     let (descriptors, globals, loaded) = Default::default();
-    let mut contents = Contents { flags: header.e_flags(LE).0, metadata: Value::Nil, descriptors, globals, loaded };
+    let mut contents =
+        Contents { flags: header.e_flags(LE).0, metadata: Value::Nil, descriptors, globals, loaded };
     for section in sections.iter() {
         match sections.section_name(LE, section)? {
             b".text" | b".rodata" | b".data" => drop(contents.loaded.update(section.data(LE, bytes)?)),
@@ -85,19 +98,27 @@ fn read(bytes: &[u8]) -> object::Result<Contents<'_>> {
         }
     }
     let table = sections.symbols(LE, bytes, SHT_DYNSYM)?;
-    let mut symbols: Vec<_> = table.enumerate().filter(|(_, symbol)| symbol.st_type() == STT_OBJECT).collect();
+    let mut symbols: Vec<_> =
+        table.enumerate().filter(|(_, symbol)| symbol.st_type() == STT_OBJECT).collect();
     symbols.sort_by_key(|(_, symbol)| symbol.st_value(LE));
     for (index, symbol) in symbols {
         let Some(section) = table.symbol_section(LE, symbol, index)? else { continue };
         let (section, size) = (sections.section(section)?, symbol.st_size(LE));
-        let (data, offset) = (section.data(LE, bytes)?, symbol.st_value(LE).wrapping_sub(section.sh_addr(LE)));
+        let (data, offset) =
+            (section.data(LE, bytes)?, symbol.st_value(LE).wrapping_sub(section.sh_addr(LE)));
         let name = str::from_utf8(table.symbol_name(LE, symbol)?).unwrap_or_default();
         if let Some(kernel) = name.strip_suffix(".kd") {
             contents.descriptors.push((kernel, slice(data, offset, 64).unwrap_or_default()));
         } else if !name.starts_with("__hip_") {
             let constant = sections.section_name(LE, section)? == b".rodata";
             let value = cubin::integer_at(data, offset, size);
-            contents.globals.push(Global { name: name.into(), display: names::display(name), size, constant, value });
+            contents.globals.push(Global {
+                name: name.into(),
+                display: names::display(name),
+                size,
+                constant,
+                value,
+            });
         }
     }
     Ok(contents)
@@ -109,7 +130,9 @@ fn metadata(mut notes: &[u8]) -> Option<Value> {
         let (start, size) = (12 + field(notes, 0, 4)?.next_multiple_of(4), field(notes, 4, 4)?);
         if field(notes, 8, 4)? == NT_AMDGPU_METADATA {
             let mut body = slice(notes, start, size)?;
-            return Some(rmpv::decode::read_value_ref_with_max_depth(&mut body, MAX_METADATA_DEPTH).ok()?.to_owned());
+            return Some(
+                rmpv::decode::read_value_ref_with_max_depth(&mut body, MAX_METADATA_DEPTH).ok()?.to_owned(),
+            );
         }
         notes = notes.get(usize::try_from(start + size.next_multiple_of(4)).ok()?..)?;
     }
@@ -117,8 +140,13 @@ fn metadata(mut notes: &[u8]) -> Option<Value> {
 
 /// Nil where there is no metadata, as is everything looked up in it.
 fn described<'a>(metadata: &'a Value, name: &str) -> &'a Value {
-    let is_named = |kernel: &&Value| kernel[".symbol"].as_str().and_then(|symbol| symbol.strip_suffix(".kd")) == Some(name);
-    metadata["amdhsa.kernels"].as_array().and_then(|kernels| kernels.iter().find(is_named)).unwrap_or(&Value::Nil)
+    let is_named = |kernel: &&Value| {
+        kernel[".symbol"].as_str().and_then(|symbol| symbol.strip_suffix(".kd")) == Some(name)
+    };
+    metadata["amdhsa.kernels"]
+        .as_array()
+        .and_then(|kernels| kernels.iter().find(is_named))
+        .unwrap_or(&Value::Nil)
 }
 
 fn number(value: &Value) -> Option<u32> {
@@ -127,8 +155,10 @@ fn number(value: &Value) -> Option<u32> {
 
 fn entry(name: &str, descriptor: &[u8], processor: &str, kernel: &Value) -> Option<Entry> {
     let count = |key| number(&kernel[key]);
-    let claimed = Claimed { vgprs: count(".vgpr_count"), agprs: count(".agpr_count"), sgprs: count(".sgpr_count") };
-    let is_explicit = |arg: &&Value| !arg[".value_kind"].as_str().is_some_and(|kind| kind.starts_with("hidden_"));
+    let claimed =
+        Claimed { vgprs: count(".vgpr_count"), agprs: count(".agpr_count"), sgprs: count(".sgpr_count") };
+    let is_explicit =
+        |arg: &&Value| !arg[".value_kind"].as_str().is_some_and(|kind| kind.starts_with("hidden_"));
     let args = kernel[".args"].as_array().into_iter().flatten().filter(is_explicit);
     let mut params: Vec<_> = args.enumerate().map(|(index, arg)| param(index, arg)).collect::<Option<_>>()?;
     if let (Value::Nil, size @ 1..) = (kernel, descriptor::argument_bytes(descriptor)?) {
@@ -152,7 +182,8 @@ fn entry(name: &str, descriptor: &[u8], processor: &str, kernel: &Value) -> Opti
 
 fn param(index: usize, arg: &Value) -> Option<Param> {
     let (offset, size) = (number(&arg[".offset"])?, number(&arg[".size"])?);
-    let stated = arg[".type_name"].as_str().or(arg[".value_type"].as_str()).and_then(|name| DType::parse(name).ok());
+    let stated =
+        arg[".type_name"].as_str().or(arg[".value_type"].as_str()).and_then(|name| DType::parse(name).ok());
     let ty = match (arg[".value_kind"].as_str(), stated.filter(|dtype| dtype.size() == u64::from(size))) {
         (Some("global_buffer"), _) => ParamType::Pointer { align: None },
         (_, Some(dtype)) if dtype.is_float() => ParamType::Float(dtype),
@@ -161,5 +192,12 @@ fn param(index: usize, arg: &Value) -> Option<Param> {
         _ => ParamType::Bytes,
     };
     let name = arg[".name"].as_str().map_or_else(|| format!("param_{index}"), String::from);
-    Some(Param { name, offset, size, align: 1 << (size | offset | 16).trailing_zeros(), ty, read_only_cached: false })
+    Some(Param {
+        name,
+        offset,
+        size,
+        align: 1 << (size | offset | 16).trailing_zeros(),
+        ty,
+        read_only_cached: false,
+    })
 }

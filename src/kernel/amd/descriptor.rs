@@ -32,7 +32,8 @@ pub fn resources(descriptor: &[u8], processor: &str, claimed: &Claimed) -> Optio
     let only_rounding = claimed.agprs.unwrap_or(0) == 0 && total <= first_agpr + 4;
     let agprs = if has_one_file && !only_rounding { total.saturating_sub(first_agpr) } else { 0 };
     // From gfx10 on, every wave has all the scalar registers, and the descriptor no count.
-    let sgprs = if is_rdna { claimed.sgprs.unwrap_or(0) } else { checked(claimed.sgprs, (rsrc1 >> 6 & 0xf) + 1, 8) };
+    let sgprs =
+        if is_rdna { claimed.sgprs.unwrap_or(0) } else { checked(claimed.sgprs, (rsrc1 >> 6 & 0xf) + 1, 8) };
     let vendor = VendorResources::Amd { vgprs: total - agprs, agprs, sgprs, wave };
     Some(Resources { static_shared: word(0)?, local: word(4)?, vendor })
 }

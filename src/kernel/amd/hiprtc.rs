@@ -23,9 +23,10 @@ pub fn compile(request: &Request) -> Result<Compiled, Failure> {
 
 fn load(path: &Path) -> Result<&'static Rtc, Failure> {
     static HIPRTC: OnceLock<Result<Rtc, String>> = OnceLock::new();
-    HIPRTC.get_or_init(|| Rtc::load(path, "hiprtc").map_err(|error| error.to_string())).as_ref().map_err(|error| {
-        Failure::unavailable(Diagnostic::error(format!("cannot load {}: {error}", path.display())).help(INSTALL))
-    })
+    HIPRTC
+        .get_or_init(|| Rtc::load(path, "hiprtc").map_err(|error| toolkit::cannot_load(path, &error)))
+        .as_ref()
+        .map_err(|error| Failure::unavailable(Diagnostic::error(error).help(INSTALL)))
 }
 
 fn compile_with(rtc: &Rtc, request: &Request) -> Result<Compiled, Failure> {
@@ -40,11 +41,16 @@ fn compile_with(rtc: &Rtc, request: &Request) -> Result<Compiled, Failure> {
     if !compiled {
         let mut errors: Vec<_> = diagnostics.into_iter().filter(Diagnostic::is_error).collect();
         if errors.is_empty() {
-            errors.push(Diagnostic::error(format!("hiprtc failed on {}: {}", request.source.name, log.trim())));
+            errors.push(Diagnostic::error(format!(
+                "hiprtc failed on {}: {}",
+                request.source.name,
+                log.trim()
+            )));
         }
         return Err(errors.into());
     }
-    let symbols = request.instances.iter().map(|instance| program.symbol(instance)).collect::<Result<_, _>>()?;
+    let symbols =
+        request.instances.iter().map(|instance| program.symbol(instance)).collect::<Result<_, _>>()?;
     Ok(Compiled { image: Blob::new(program.bytes("Code")?), ptx: None, symbols, log, warnings: diagnostics })
 }
 
@@ -54,7 +60,8 @@ fn with_plain_names(request: &Request) -> Vec<SourceFile> {
     let renamed = |(index, file): (usize, &SourceFile)| {
         let mut text = format!("#line 1 {}\n{}", serde_json::Value::from(file.name.as_str()), file.text());
         for (index, header) in request.files().enumerate().skip(1) {
-            text = text.replace(&format!("#include \"{}\"", header.name), &format!("#include \"{}\"", plain(index)));
+            text = text
+                .replace(&format!("#include \"{}\"", header.name), &format!("#include \"{}\"", plain(index)));
         }
         SourceFile::new(plain(index), text)
     };

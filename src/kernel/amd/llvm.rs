@@ -19,7 +19,9 @@ pub fn declared_target(source: &str) -> Option<&str> {
 }
 
 pub fn assemble(request: &Request) -> Result<Compiled, Failure> {
-    first_able("clang", toolkit::llvm_programs("clang"), INSTALL, |clang| request.cached(clang, || run_clang(clang, request)))
+    first_able("clang", toolkit::llvm_programs("clang"), INSTALL, |clang| {
+        request.cached(clang, || run_clang(clang, request))
+    })
 }
 
 fn run_clang(clang: &Path, request: &Request) -> Result<Compiled, Failure> {
@@ -41,7 +43,8 @@ fn run_clang(clang: &Path, request: &Request) -> Result<Compiled, Failure> {
         return Ok(Compiled { image, ptx: None, symbols: Vec::new(), log, warnings: diagnostics });
     }
     let errors: Vec<_> = diagnostics.into_iter().filter(Diagnostic::is_error).collect();
-    let beyond_this_clang = ["invalid target ID", "not a recognized processor", "unable to execute", "unable to create target"];
+    let beyond_this_clang =
+        ["invalid target ID", "not a recognized processor", "unable to execute", "unable to create target"];
     if errors.is_empty() || beyond_this_clang.iter().any(|words| log.contains(words)) {
         let message = format!("{} cannot assemble for {target}: {}", clang.display(), log.trim());
         return Err(Failure::unavailable(Diagnostic::error(message).help(INSTALL)));
@@ -52,13 +55,18 @@ fn run_clang(clang: &Path, request: &Request) -> Result<Compiled, Failure> {
 /// Without addresses and encodings, so that two builds can be compared.
 pub fn disassemble(code_object: &[u8], processor: &str, entry: &str) -> Result<String, Failure> {
     first_able("llvm-objdump", toolkit::llvm_programs("llvm-objdump"), INSTALL, |objdump| {
-        let options = [format!("--mcpu={processor}"), format!("--disassemble-symbols={entry}"), "--symbolize-operands".into()];
+        let options = [
+            format!("--mcpu={processor}"),
+            format!("--disassemble-symbols={entry}"),
+            "--symbolize-operands".into(),
+        ];
         let output = run_on(Command::new(objdump).args(options), code_object)?;
         let listing = String::from_utf8_lossy(&output.stdout);
         let lines = listing.lines().skip_while(|line| !line.ends_with(&format!("<{entry}>:"))).skip(1);
         let code = lines.filter_map(|line| match line.split_once(" <") {
             Some((_, label)) if label.ends_with(">:") => Some(label.replace('>', "")),
-            _ => Some(format!("    {}", line.split("//").next()?.trim())).filter(|line| !line.trim().is_empty()),
+            _ => Some(format!("    {}", line.split("//").next()?.trim()))
+                .filter(|line| !line.trim().is_empty()),
         });
         let mut code: Vec<_> = code.collect();
         while code.pop_if(|line| ["s_nop 0", "s_code_end", "..."].contains(&line.trim())).is_some() {}

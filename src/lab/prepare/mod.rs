@@ -60,7 +60,15 @@ impl Default for Preparer {
     fn default() -> Self {
         let builder = Builder::default();
         let cancel = builder.cancel.clone();
-        Self { cancel, assemble: false, follows_vendor: false, trust: false, builder, data: Arc::default(), seal: None }
+        Self {
+            cancel,
+            assemble: false,
+            follows_vendor: false,
+            trust: false,
+            builder,
+            data: Arc::default(),
+            seal: None,
+        }
     }
 }
 
@@ -76,9 +84,11 @@ impl Preparer {
     ) -> Preparation {
         let file = path.display().to_string();
         let follows_vendor = self.follows_vendor;
-        let mut prepare = |request: &Request| self.gather(path, Some(text), request, compiler, log, |materials| {
-            plan::plan(&file, text, request, materials)
-        });
+        let mut prepare = |request: &Request| {
+            self.gather(path, Some(text), request, compiler, log, |materials| {
+                plan::plan(&file, text, request, materials)
+            })
+        };
         match prepare(request) {
             Preparation { amd_gpu: Some(gpu), .. } if follows_vendor => {
                 Preparation { amd_gpu: Some(gpu.clone()), ..prepare(&Request { gpu, ..request.clone() }) }
@@ -114,7 +124,13 @@ impl Preparer {
             Ok(sealed) => sealed,
             Err(error) => {
                 let (warnings, watched, watched_globs) = (Vec::new(), vec![path.into()], Vec::new());
-                return Preparation { result: Err(error.into()), warnings, watched, watched_globs, amd_gpu: None };
+                return Preparation {
+                    result: Err(error.into()),
+                    warnings,
+                    watched,
+                    watched_globs,
+                    amd_gpu: None,
+                };
             }
         };
         let mut pass = Pass {

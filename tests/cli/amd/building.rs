@@ -29,7 +29,11 @@ fn assembly_is_inspected_checked_and_drafted() {
 #[ignore = "needs clang-19 and lld-19"]
 fn the_descriptor_overrules_metadata_that_lies() {
     let folder = Folder::with_examples();
-    folder.replace(SOURCE, "next_free_vgpr 3", "next_free_vgpr 200").replace(SOURCE, "accum_offset 4", "accum_offset 128");
+    folder.replace(SOURCE, "next_free_vgpr 3", "next_free_vgpr 200").replace(
+        SOURCE,
+        "accum_offset 4",
+        "accum_offset 128",
+    );
     let entry = &folder.klab(&["inspect", "--json", SOURCE]).exits(0).json()["entries"][0];
     assert_eq!(["vgprs", "agprs", "waves_per_simd"].map(|key| &entry[key]), [128, 72, 2]);
     assert_eq!(entry["limiters"], json!(["registers"]));
@@ -49,15 +53,24 @@ fn assembly_errors_are_at_their_line_in_a_file_and_inline() {
 #[ignore = "needs clang-19, clang-tools-19 and lld-19"]
 fn a_bundle_gives_the_code_object_for_the_gpu_without_its_hidden_arguments() {
     let folder = Folder::new();
-    folder.write("k.hip", "__attribute__((global)) void k(char c, double* y) { *y = c + __builtin_amdgcn_workgroup_size_x(); }");
+    folder.write(
+        "k.hip",
+        "__attribute__((global)) void k(char c, double* y) { *y = c + __builtin_amdgcn_workgroup_size_x(); }",
+    );
     for compression in ["", "--offload-compress"] {
         let targets = "--offload-arch=gfx90a --offload-arch=gfx1100";
-        shell(&folder, &format!("clang-19 -O2 {targets} {compression} --cuda-device-only -nogpulib -nogpuinc k.hip -o k.co"));
+        shell(
+            &folder,
+            &format!(
+                "clang-19 -O2 {targets} {compression} --cuda-device-only -nogpulib -nogpuinc k.hip -o k.co"
+            ),
+        );
         for (gpu, wave) in [("gfx90a", 64), ("gfx1100", 32)] {
             let document = folder.klab(&["inspect", "--json", "k.co", "--gpu", gpu]).exits(0).json();
             let entry = &document["entries"][0];
             assert_eq!((&document["target"], &entry["wave"]), (&json!(gpu), &json!(wave)));
-            let params = entry["params"].as_array().unwrap().iter().map(|param| [&param["offset"], &param["size"]]);
+            let params =
+                entry["params"].as_array().unwrap().iter().map(|param| [&param["offset"], &param["size"]]);
             assert_eq!(params.collect::<Vec<_>>(), [[0, 1], [8, 8]]);
         }
     }
@@ -85,7 +98,8 @@ fn generated_kernels(count: u64, has_agprs: bool) -> String {
     for index in 0..count {
         let threads = [64, 128, 192, 256, 512, 1024][below(6) as usize];
         let most = if threads > 256 { 24 } else { [24, 96, 250][below(3) as usize] };
-        let mut claims = format!("~{{v{}}},~{{s{}}}", below(most), [below(64), 80 + below(20)][below(2) as usize]);
+        let mut claims =
+            format!("~{{v{}}},~{{s{}}}", below(most), [below(64), 80 + below(20)][below(2) as usize]);
         if has_agprs && below(2) == 0 {
             write!(claims, ",~{{a{}}}", below(most)).unwrap();
         }
@@ -111,14 +125,22 @@ fn waves_per_simd_equal_llvms_own_count_on_450_kernels() {
         folder.write("k.ll", generated_kernels(150, gpu != "gfx1100"));
         shell(&folder, &format!("llc-19 -mtriple=amdgcn-amd-amdhsa -mcpu={gpu} k.ll -o k.s"));
         let assembly = folder.read("k.s");
-        let expected: Vec<_> = assembly.lines().filter_map(|line| line.strip_prefix("; Occupancy: ")).collect();
+        let expected: Vec<_> =
+            assembly.lines().filter_map(|line| line.strip_prefix("; Occupancy: ")).collect();
         let document = folder.klab(&["inspect", "--json", "k.s"]).exits(0).json();
         let entries = document["entries"].as_array().unwrap();
         assert_eq!((entries.len(), expected.len()), (150, 150));
         for (entry, expected) in entries.iter().zip(expected) {
             assert_eq!(entry["waves_per_simd"].to_string(), expected, "{gpu}: {entry}");
-            limiters.extend(entry["limiters"].as_array().filter(|all| all.len() == 1).map(|all| all[0].to_string()));
+            limiters.extend(
+                entry["limiters"].as_array().filter(|all| all.len() == 1).map(|all| all[0].to_string()),
+            );
         }
     }
-    assert!(["registers", "sgprs", "shared", "warps"].iter().all(|name| limiters.contains(&format!("\"{name}\""))), "{limiters:?}");
+    assert!(
+        ["registers", "sgprs", "shared", "warps"]
+            .iter()
+            .all(|name| limiters.contains(&format!("\"{name}\""))),
+        "{limiters:?}"
+    );
 }

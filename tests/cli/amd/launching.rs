@@ -8,14 +8,20 @@ use crate::common::{Folder, Output};
 
 fn with_runtime(flags: &str) -> Folder {
     let folder = Folder::with_examples();
-    folder.write("runtime.cpp", include_str!("runtime.cpp")).replace(SAXPY, "work:", "timing: {samples: 3, warmup: 0}\nwork:");
+    folder.write("runtime.cpp", include_str!("runtime.cpp")).replace(
+        SAXPY,
+        "work:",
+        "timing: {samples: 3, warmup: 0}\nwork:",
+    );
     shell(&folder, &format!("mkdir lib && c++ -shared -fPIC -w {flags} runtime.cpp -o lib/libamdhip64.so"));
     folder
 }
 
 fn command(folder: &Folder, args: &[&str]) -> Command {
     let mut command = folder.write("log", "").command(&[&["run", "--device", "hip", SAXPY], args].concat());
-    command.env("KLAB_TOOLKIT", format!("{}:/usr", folder.path("").display())).env("FAKE_LOG", folder.path("log"));
+    command
+        .env("KLAB_TOOLKIT", format!("{}:/usr", folder.path("").display()))
+        .env("FAKE_LOG", folder.path("log"));
     command
 }
 
@@ -106,7 +112,10 @@ fn a_reload_unloads_the_module_that_is_no_longer_the_baseline() {
 #[ignore = "needs libamdhip64, and no AMD hardware"]
 fn the_real_runtime_has_every_symbol_and_no_device() {
     let folder = Folder::with_examples();
-    for prefix in ["/usr".into()].into_iter().chain(std::env::var("ROCM_PATH").ok().filter(|path| std::fs::exists(path).unwrap())) {
+    for prefix in ["/usr".into()]
+        .into_iter()
+        .chain(std::env::var("ROCM_PATH").ok().filter(|path| std::fs::exists(path).unwrap()))
+    {
         let mut command = folder.command(&["run", "--device", "hip", SAXPY]);
         Output::of(command.env("KLAB_TOOLKIT", prefix)).exits(4).says("found no such AMD GPU");
     }

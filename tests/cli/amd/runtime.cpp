@@ -3,6 +3,8 @@
 //   FAKE_LOG=FILE   FAKE_FAIL=FUNCTION:CODE   FAKE_OVERRUN=1 (the kernel writes one element too many)
 #define __HIP_PLATFORM_AMD__
 #include <hip/hip_runtime_api.h>
+// hip_ext.h calls it, and only a HIP compiler declares it.
+template <size_t, class T> void pArgs(T, void*);
 #include <hip/hip_ext.h>
 
 #include <cstdarg>
