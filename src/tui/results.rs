@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::diagnostic::{Diagnostic, Place, Status};
+use crate::gpu::Gpu;
 use crate::kernel::Artifact;
 use crate::lab::{Event, Phase, Prepared, Report};
 use crate::outcome::{DeviceInfo, LaunchReport, Profile, Run};
@@ -117,6 +118,23 @@ impl Results {
     pub fn finished(&self) -> Option<(Chosen<'_>, &Run)> {
         let chosen = self.chosen(self.finished.as_deref()?)?;
         Some((chosen, chosen.run?))
+    }
+
+    /// The model's account of a launch that this machine cannot make, as of an AMD kernel with no AMD GPU.
+    pub fn modelled(&self) -> Option<(&Gpu, &Step, LaunchReport)> {
+        let chosen = self.planned().filter(|chosen| chosen.report.status == Status::Unavailable)?;
+        let (gpu, step) = (&chosen.report.device.as_ref()?.gpu, chosen.step()?);
+        let (geometry, resources) = (step.geometry, step.entry.resources);
+        let launch = LaunchReport {
+            geometry,
+            resources,
+            occupancy: gpu.occupancy(&resources, &geometry),
+            machine_code: step.image.code,
+            arguments: Vec::new(),
+            params: Vec::new(),
+            profile: None,
+        };
+        Some((gpu, step, launch))
     }
 
     /// Only the latest run's, since the lines of an older one may have moved.

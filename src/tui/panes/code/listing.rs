@@ -68,7 +68,7 @@ impl Listing {
         match self.kind {
             Kind::Source => self.name.rsplit('/').next().unwrap_or(&self.name),
             Kind::Ptx => "PTX",
-            Kind::Sass => "SASS",
+            Kind::Sass => &self.name,
         }
     }
 

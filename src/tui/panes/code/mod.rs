@@ -122,7 +122,10 @@ impl Code {
                 now.sources.iter().filter(|it| now.ptx.as_ref().is_none_or(|ptx| ptx.name != it.name));
             listings.extend(sources.map(|source| Listing::new(Kind::Source, &source.name)));
             listings.extend(now.ptx.iter().map(|ptx| Listing::new(Kind::Ptx, &ptx.name)));
-            listings.push(Listing::new(Kind::Sass, ""));
+            listings.push(Listing::new(
+                Kind::Sass,
+                if now.format == crate::kernel::Format::CodeObject { "ISA" } else { "SASS" },
+            ));
         }
         for name in self.from_disk.keys() {
             if !listings.iter().any(|listing| listing.name == *name) {

@@ -17,10 +17,23 @@ use crate::tui::widgets::{self, charts, put, row};
 
 const CURVE_ROWS: u16 = 4;
 
+fn amd_resources(launch: &LaunchReport, waves: u32) -> Line<'static> {
+    let counts =
+        crate::report::words::resource_counts(&launch.resources).into_iter().filter(|(_, count)| *count > 0);
+    Line::from(
+        counts.fold(format!("{waves} waves/SIMD"), |line, (name, count)| format!("{line}  {name} {count}")),
+    )
+}
+
 pub fn draw(app: &App, buffer: &mut Buffer, area: Rect) {
-    let found = app.results.finished().and_then(|(chosen, _)| {
-        Some((&chosen.report.device.as_ref()?.gpu, chosen.launch()?, chosen.step()?.entry.bounds))
-    });
+    let modelled = app.results.modelled();
+    let found = app
+        .results
+        .finished()
+        .and_then(|(chosen, _)| {
+            Some((&chosen.report.device.as_ref()?.gpu, chosen.launch()?, chosen.step()?.entry.bounds))
+        })
+        .or(modelled.as_ref().map(|(gpu, step, launch)| (*gpu, launch, step.entry.bounds)));
     let Some((gpu, launch, bounds)) = found else { return widgets::put_note(buffer, area, NOTHING_YET) };
     if let Some(knob) = app.panes.occupancy.mode.checked_sub(1) {
         return curve(buffer, area, gpu, launch, KNOBS[knob]);
@@ -35,6 +48,7 @@ pub fn draw(app: &App, buffer: &mut Buffer, area: Rect) {
     let room = usize::from(area.height).saturating_sub(2 + advice.len().min(1));
     let lines: Vec<Line> = [
         vec![headline(launch)],
+        Vec::from_iter(launch.occupancy.waves_per_simd.map(|waves| amd_resources(launch, waves))),
         limits(launch, summary.width, room),
         Vec::from_iter(waves(gpu, launch)),
         advice,
