@@ -6,7 +6,7 @@ use std::time::Instant;
 use super::kernel_options::KernelOptions;
 use super::{Shared, output};
 use crate::diagnostic::{Diagnostic, Failure, Status};
-use crate::expr::{Binding, Expr, Scope};
+use crate::expr::{Expr, NoNames};
 use crate::gpu::{Dim3, Geometry, Gpu, Resources, VendorResources};
 use crate::kernel::compile::InProcess;
 use crate::lab::{Preparer, Session};
@@ -181,18 +181,6 @@ fn case(variant: &Variant, step: &Step) -> Case {
         has_grid: true,
         bounds: step.entry.bounds,
         drivers_answer: None,
-    }
-}
-
-struct NoNames;
-
-impl Scope for NoNames {
-    fn lookup(&self, _: &str) -> Option<Binding> {
-        None
-    }
-
-    fn names(&self) -> Vec<String> {
-        Vec::new()
     }
 }
 

@@ -26,7 +26,7 @@ use std::ops::Range;
 
 pub use formula::{Formula, Inputs};
 pub use rounding::{roundoff, summation_error};
-pub use scope::{Array, Binding, Read, Scope, Value};
+pub use scope::{Array, Binding, NoNames, Read, Scope, Value};
 
 use crate::diagnostic::Diagnostic;
 use crate::tensor::Number;

@@ -14,6 +14,19 @@ pub trait Scope {
     fn names(&self) -> Vec<String>;
 }
 
+/// For an expression that stands alone.
+pub struct NoNames;
+
+impl Scope for NoNames {
+    fn lookup(&self, _: &str) -> Option<Binding> {
+        None
+    }
+
+    fn names(&self) -> Vec<String> {
+        Vec::new()
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Binding {
     Value(Value),

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use crate::expr::{Binding, Expr, Scope};
+use crate::expr::{Expr, NoNames};
 use crate::tensor::Number;
 
 #[derive(Clone, Debug)]
@@ -12,18 +12,6 @@ pub struct Value {
     /// Worked out, where it needs no other var.
     pub shown: String,
     pub number: Option<Number>,
-}
-
-struct NoNames;
-
-impl Scope for NoNames {
-    fn lookup(&self, _: &str) -> Option<Binding> {
-        None
-    }
-
-    fn names(&self) -> Vec<String> {
-        Vec::new()
-    }
 }
 
 impl Value {

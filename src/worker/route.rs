@@ -45,7 +45,11 @@ impl Route {
         let mut command = match self {
             Self::Local => child::own_command("supervisor")?,
             Self::Via { command, klab } => {
-                let mut shell = shell::command(&format!("{} \"$@\"", command.trim()), "".as_ref());
+                // The shell waits in a way that lets it pass a SIGTERM on to its group, which `detach` makes its own.
+                let line = format!(
+                    "trap 'trap - TERM; kill 0' TERM; exec 3<&0; {{ {command} \"$@\"; }} <&3 3<&- & wait $!"
+                );
+                let mut shell = shell::command(&line, "".as_ref());
                 shell.args(["sh", klab, "supervisor"]);
                 shell
             }

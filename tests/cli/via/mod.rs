@@ -92,3 +92,16 @@ fn a_sweep_brings_its_only_link_back() {
     let found = serde_json::from_str(&folder.read("stdout")).unwrap();
     assert_eq!(outcomes(&found, "spare"), ["4 passed", "5 passed", "6 passed"]);
 }
+
+#[test]
+fn a_login_that_still_waits_is_heard_and_ends_with_klab() {
+    let folder = folder("");
+    folder.write("login.sh", "trap 'touch ended; exit' TERM; echo 'job 7 queued' >&2; sleep 100 & wait");
+    let mut sweep = start(
+        folder.replace("w.yaml", "timeout", "sweep: {over: {tile: [32]}}\ntimeout"),
+        &["--via", "sh login.sh"],
+    );
+    wait_until("its words were passed on", || folder.read("stderr").contains("job 7 queued"));
+    sweep.kill().and_then(|()| sweep.wait()).unwrap();
+    wait_until("it was told to end", || folder.path("ended").exists());
+}
