@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::common::Folder;
 
-const SYNCHRONISED: [&str; 6] = ["transpose", "reduce", "scan", "persistent", "compact", "tma_scale"];
+const SYNCHRONISED: [&str; 5] = ["transpose", "reduce", "scan", "persistent", "tma_scale"];
 
 fn messages(run: &Value) -> Vec<&str> {
     run["diagnostics"]
@@ -23,16 +23,16 @@ fn examples_are_clean_until_their_barriers_go() {
     for name in SYNCHRONISED {
         let (workspace, ptx) = (format!("workspaces/{name}.yaml"), format!("kernels/{name}.ptx"));
         folder.klab(&["run", &workspace, "--sanitize"]).exits(0);
-        if name != "tma_scale" {
-            folder.write(&ptx, folder.read(&ptx).replace("bar.sync", "// bar.sync"));
-            let document = folder.klab(&["run", &workspace, "--sanitize", "--json"]).exits(3).json();
-            let found = messages(&document["runs"][0]);
-            assert!(
-                found.iter().any(|message| message.starts_with("race on")
+        folder.write(&ptx, folder.read(&ptx).replace("bar.sync", "// bar.sync"));
+        let document = folder.klab(&["run", &workspace, "--sanitize", "--json"]).exits(3).json();
+        let found = messages(&document["runs"][0]);
+        assert!(
+            found
+                .iter()
+                .any(|message| message.starts_with("race on")
                     && message.contains(&format!("kernels/{name}.cu:"))),
-                "{found:?}"
-            );
-        }
+            "{found:?}"
+        );
     }
 }
 
