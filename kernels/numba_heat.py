@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from numba import cuda, float32, void  # type: ignore[import-not-found]
+from numba import cuda, float32, void
 
 
 def heat(before: Any, after: Any, rate: float) -> None:

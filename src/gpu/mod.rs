@@ -8,7 +8,7 @@ mod nvidia;
 mod occupancy;
 mod table;
 
-pub use advice::{Cliff, Knob};
+pub use advice::Knob;
 pub use dim::{Dim3, Geometry};
 pub use model::{Arch, Gpu, Limits};
-pub use occupancy::{Limiter, Occupancy, Resources, VendorResources, Waves};
+pub use occupancy::{Limiter, Occupancy, Resources, VendorResources};

@@ -79,7 +79,7 @@ pub(super) fn first_able<T>(
     for copy in copies {
         match attempt(&copy) {
             Err(failure) if failure.status == Status::Unavailable => {
-                drop(first_failure.get_or_insert(failure))
+                first_failure = first_failure.or(Some(failure))
             }
             result => return result,
         }

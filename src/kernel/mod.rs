@@ -31,7 +31,7 @@ mod triton;
 
 pub use artifact::{Artifact, Bounds, Entry, Format, Global, Param, ParamType, SourceFile};
 pub use assemble::{INSTALL_NVDISASM, INSTALL_PTXAS, disassemble};
-pub use build::{Builder, Built, Recipe};
+pub use build::{Builder, Recipe};
 pub use cache::{cache_dir, remembered};
 pub use command::{absolute_globs, matching_files};
 pub use open::{Choice, Opened, open};

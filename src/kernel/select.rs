@@ -4,6 +4,9 @@ use super::names::{self, split_outside_brackets};
 use super::{Artifact, Entry, Global};
 use crate::diagnostic::{Diagnostic, nearest};
 
+/// Takes a symbol and its C++ name.
+type Matcher<'a> = &'a dyn Fn(&str, &str) -> bool;
+
 const MAX_LISTED: usize = 12;
 const MAX_NAME_CHARS: usize = 100;
 
@@ -52,7 +55,7 @@ pub fn is_template_instance(wanted: &str) -> bool {
 fn choose(noun: &str, file: &str, wanted: &str, candidates: &[(&str, &str)]) -> Result<usize, Diagnostic> {
     let key = tight(wanted);
     let glob = glob::Pattern::new(&key).ok().filter(|_| key.contains(['*', '?']));
-    let ways: [&dyn Fn(&str, &str) -> bool; 5] = [
+    let ways: [Matcher; 5] = [
         &|symbol, _| symbol == wanted,
         &|_, display| tight(display) == key,
         &|symbol, _| {

@@ -47,17 +47,15 @@ fn every_form_of_one_kernel_has_the_same_signature() {
 
 #[test]
 fn machine_code_covers_constants_but_not_the_tools_notes() {
-    let changed = |old: &[u8]| {
-        let mut bytes = CUBIN.to_vec();
-        let at = bytes.windows(old.len()).rposition(|window| window == old).unwrap();
-        bytes[at] ^= 1;
-        let hash =
-            |bytes| Cubin::parse(bytes).map(|cubin| cubin.machine_code(&cubin.entries()[0].name)).unwrap();
-        hash(&bytes) != hash(CUBIN)
+    let flipped = |at: usize| [&CUBIN[..at], &[CUBIN[at] ^ 1], &CUBIN[at + 1..]].concat();
+    let places = |text: &'static [u8]| (0..CUBIN.len()).filter(move |&at| CUBIN[at..].starts_with(text));
+    let hash = |bytes: &[u8]| Cubin::parse(bytes).map(|cubin| cubin.machine_code(&cubin.entries()[0].name));
+    let is_other_size = |bytes: &Vec<u8>| {
+        Cubin::parse(bytes)
+            .is_ok_and(|cubin| cubin.globals().iter().any(|it| it.value == Some(Number::Int(17))))
     };
-    let size_after_taps = [&[0; 24][..], &16u64.to_le_bytes(), &[0; 8]].concat();
-    assert!(!changed(b"Cuda compilation tools"));
-    assert!(changed(&size_after_taps));
+    assert_eq!(hash(&flipped(places(b"Cuda compilation tools").next().unwrap())), hash(CUBIN));
+    assert_ne!(hash(&places(b"\x10\0\0\0").map(flipped).find(is_other_size).unwrap()), hash(CUBIN));
 }
 
 fn meanings(params: &str, body: &str, functions: &str) -> Vec<String> {

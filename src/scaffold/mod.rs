@@ -8,5 +8,5 @@ mod launch;
 mod numba;
 mod trial;
 
-pub use examples::{Example, examples, write_example};
+pub use examples::{examples, write_example};
 pub use files::{is_kernel, workspace_for, workspace_text, write_workspace};

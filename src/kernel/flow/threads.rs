@@ -1,8 +1,8 @@
 //! What an entry's code says about the launch that it expects.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use crate::kernel::ptx::{Function, Instruction, Linkage, Module, Operand, Space, Statement};
+use crate::kernel::ptx::{Function, Instruction, Linkage, Module, Operand, Space, Statement, Variable};
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Threads {
@@ -35,20 +35,17 @@ pub enum Share {
 
 impl Threads {
     pub fn of<'a>(module: &Module<'a>, entry: &Function<'a>) -> Self {
-        let is_dynamic = |name: &str| {
-            let mut variables =
-                module.variables.iter().chain(entry.variables().take_while(|_| module.version.0 < 3));
-            variables.any(|v| v.name == name && v.space == Space::Shared && v.linkage == Linkage::Extern)
-        };
+        let is_dynamic =
+            |variable: &&Variable| variable.space == Space::Shared && variable.linkage == Linkage::Extern;
+        let dynamic: HashSet<_> =
+            module.variables.iter().chain(entry.variables()).filter(is_dynamic).map(|v| v.name).collect();
+        let mut called = HashSet::from([entry.name]);
+        for call in entry.instructions().filter(|instruction| instruction.opcode() == "call") {
+            call.operands.iter().for_each(|operand| operand.names(&mut |name| _ = called.insert(name)));
+        }
         let mut threads = Self { tensor_box_bytes: tensor_box_bytes(entry), ..Self::default() };
-        let called = |function: &&Function| {
-            let mut calls = entry.instructions().filter(|instruction| instruction.opcode() == "call");
-            calls.any(|call| call.operands.contains(&Operand::Name(function.name)))
-        };
-        for function in
-            std::iter::once(entry).chain(module.functions.iter().filter(|f| !f.is_entry).filter(called))
-        {
-            let (mut labels, mut holds) = (std::collections::HashSet::new(), HashMap::new());
+        for function in module.functions.iter().filter(|function| called.contains(function.name)) {
+            let (mut labels, mut holds) = (HashSet::new(), HashMap::new());
             for statement in function.body.iter().flatten() {
                 match statement {
                     Statement::Label(name, _) => drop(labels.insert(*name)),
@@ -57,7 +54,7 @@ impl Threads {
                         for operand in &instruction.operands {
                             operand.names(&mut |name| {
                                 threads.loops |= labels.contains(name);
-                                threads.dynamic_shared |= !name.starts_with('%') && is_dynamic(name);
+                                threads.dynamic_shared |= dynamic.contains(name);
                             });
                         }
                     }
