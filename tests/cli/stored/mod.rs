@@ -2,6 +2,7 @@
 
 mod bundles;
 mod durability;
+mod fixtures;
 mod gates;
 mod history;
 mod reports;
