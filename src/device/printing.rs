@@ -9,9 +9,10 @@ use crate::text::bytes;
 
 const KEPT_BYTES: u64 = 1 << 20;
 
-/// Standard output leads here from its making on.
+/// Standard output leads here for as long as it lives.
 pub struct Capture {
     file: File,
+    standard_output: OwnedFd,
     standard_error: OwnedFd,
 }
 
@@ -23,10 +24,16 @@ fn repoint(descriptor: i32, to: &impl AsRawFd) {
     }
 }
 
+impl Drop for Capture {
+    fn drop(&mut self) {
+        repoint(libc::STDOUT_FILENO, &self.standard_output);
+    }
+}
+
 impl Capture {
     pub fn start() -> io::Result<Self> {
         let capture =
-            Self { file: tempfile::tempfile()?, standard_error: io::stderr().as_fd().try_clone_to_owned()? };
+            Self { file: tempfile::tempfile()?, standard_output: io::stdout().as_fd().try_clone_to_owned()?, standard_error: io::stderr().as_fd().try_clone_to_owned()? };
         repoint(libc::STDOUT_FILENO, &capture.file);
         Ok(capture)
     }

@@ -15,6 +15,6 @@ pub use events::{Command, Event, Phase, Prepared, Report};
 pub use gate::Limits;
 pub use keeping::Recorder;
 pub use live::Lab;
-pub use prepare::{Preparation, Preparer};
+pub use prepare::Preparer;
 pub use replay::{Agreement, Replayed};
 pub use session::{Options, Session};

@@ -29,10 +29,16 @@ fn assert_near(a: f64, b: f64, scale: f64) {
     assert!(!a.is_finite() || !b.is_finite() || (a - b).abs() <= 1e-9 * scale, "{a} and {b}");
 }
 
+/// One test, since a device takes over its process's standard output.
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
-fn gpu_checks_equal_the_reference_for_every_type() {
+fn gpu_kernels_equal_the_reference() {
     let gpu = &mut Cuda::open(0, false).unwrap();
+    checks_agree_for_every_type(gpu);
+    fills_copies_and_differences_are_exact_at_any_alignment(gpu);
+}
+
+fn checks_agree_for_every_type(gpu: &mut Cuda) {
     let slack = upload(gpu, bytemuck::cast_slice(&Vec::from_iter((0..COUNT).map(|i| (i % 3) as f32))), 0);
     for dtype in DType::ALL {
         let size = dtype.size();
@@ -77,10 +83,7 @@ fn gpu_checks_equal_the_reference_for_every_type() {
     }
 }
 
-#[test]
-#[ignore = "needs an NVIDIA GPU"]
-fn gpu_fills_copies_and_differences_are_exact_at_any_alignment() {
-    let gpu = &mut Cuda::open(0, false).unwrap();
+fn fills_copies_and_differences_are_exact_at_any_alignment(gpu: &mut Cuda) {
     let (cancelled, progress) = (AtomicBool::new(false), |_| {});
     let control = Control { timeout: Duration::from_secs(5), cancelled: &cancelled, progress: &progress };
     for (offset, bytes) in [(0, 100_000), (16, 4099), (3, 4099), (8, 9)] {
