@@ -97,10 +97,6 @@ impl Formula {
         self.collect(|node| if let Node::Load(load) = node { Some(load.read) } else { None })
     }
 
-    pub fn late_names(&self) -> Vec<String> {
-        self.collect(|node| if let Node::Late(name) = node { Some(name.clone()) } else { None })
-    }
-
     /// Whether its results come with room for a kernel's rounding.
     pub fn has_sums(&self) -> bool {
         let sums = self

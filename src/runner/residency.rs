@@ -8,10 +8,12 @@ use super::Context;
 use super::memory::{Memory, Region};
 use crate::blob::ContentId;
 use crate::device::{Command, Contents, Device, ModuleId, Result, Values, pattern_bytes, read_vec};
+use crate::diagnostic::Diagnostic;
 use crate::expr::{Inputs, Read};
 use crate::plan::{Allocation, Buffer, Element, Image, Init, Variant};
 use crate::reference::{self, Sources, Survey};
 use crate::tensor::{DType, Layout};
+use crate::text;
 
 pub const GUARD_PATTERN: u64 = 0xfff6_c3a9_fff6_5d1b;
 
@@ -103,6 +105,7 @@ impl Residency {
 
     /// One for each of the variant's allocations.
     pub fn allocations(&mut self, variant: &Variant, context: &Context) -> Result<Vec<Rc<Resident>>> {
+        self.require_room(variant)?;
         let mut residents: Vec<Rc<Resident>> = Vec::new();
         for allocation in &variant.allocations {
             let key = match allocation.init {
@@ -121,6 +124,24 @@ impl Residency {
             residents.push(self.allocations[&key].clone());
         }
         Ok(residents)
+    }
+
+    /// Refuses before any input is made, counting only the copies that are sure to be needed.
+    fn require_room(&self, variant: &Variant) -> Result<()> {
+        let is_new = |id: usize| !self.holds(&variant.allocations[variant.buffers[id].slice.allocation]);
+        let new = variant.allocations.iter().filter(|allocation| is_new(allocation.owner));
+        let live_and_initial = new.map(|it| it.bytes * if matches!(it.init, Init::Poison | Init::Fill(_)) { 1 } else { 2 });
+        let checked = variant.checks.iter().filter(|check| is_new(check.buffer));
+        let expected = checked.map(|check| variant.buffers[check.buffer].len() * variant.buffers[check.buffer].element.size());
+        let needed: u64 = live_and_initial.chain(expected).sum();
+        let Some(largest) = variant.buffers.iter().max_by_key(|buffer| buffer.slice.size).filter(|_| needed > 0) else { return Ok(()) };
+        let free = self.device.free_memory()?;
+        if needed <= free {
+            return Ok(());
+        }
+        let (needed, free) = (text::bytes(needed), text::bytes(free));
+        let message = format!("the buffers, with their initial and expected values, need {needed} of memory; the device has {free} free");
+        Err(Diagnostic::error(message).help(format!("the largest is `{}`", largest.name)).at(largest.place.clone()).into())
     }
 
     fn make_resident(

@@ -54,11 +54,6 @@ impl Layout {
     pub fn slot_at(&self, position: Position) -> Option<&Slot> {
         self.slots.iter().find(|slot| slot.area.contains(position))
     }
-
-    /// The room inside a pane's frame, if it is in view.
-    pub fn inside(&self, pane: Pane) -> Option<Rect> {
-        self.slots.iter().find(|slot| slot.shown == pane).map(Slot::inside)
-    }
 }
 
 impl Slot {

@@ -46,6 +46,13 @@ fn a_device_that_is_not_there_is_exit_4_and_a_misspelt_one_exit_2() {
 }
 
 #[test]
+fn buffers_that_fit_only_without_their_copies_are_refused_before_they_are_made() {
+    let folder = folder();
+    folder.replace("w.yaml", "buffers:", "buffers:\n  vast: {type: u8, shape: 50GiB, init: iota}");
+    folder.klab(&["run", "w.yaml"]).exits(2).says("need 100 GiB").says("`vast`");
+}
+
+#[test]
 fn out_writes_the_checked_buffers_and_set_overrides_a_var() {
     let folder = folder();
     folder.replace("w.yaml", "buffers:", "buffers:\n  h: {type: bf16, shape: 2, init: ones}\n  odd: {view: y, offset: 1, shape: 2, strides: [2]}");
