@@ -50,6 +50,11 @@ def with_oldest_version(ptx: str) -> str:
     raise SystemExit(assembled.stderr)
 
 
+def comparable(ptx: str) -> str:
+    """Names with internal linkage hold a hash of the source's folder, in the code and in the debug strings."""
+    return re.sub(r"_INTERNAL_[0-9a-f]{8}", "", ptx.split(".section\t.debug_str")[0])
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--check", action="store_true", help="only report PTX that is out of date")
@@ -68,7 +73,7 @@ def main() -> int:
             target = source.with_suffix(".ptx")
             if not arguments.check:
                 target.write_text(ptx)
-            elif target.read_text() != ptx:
+            elif comparable(target.read_text()) != comparable(ptx):
                 print(f"{target} is out of date: run scripts/build_kernels.py")
                 stale += 1
     return 1 if stale else 0

@@ -32,8 +32,11 @@ impl Drop for Capture {
 
 impl Capture {
     pub fn start() -> io::Result<Self> {
-        let capture =
-            Self { file: tempfile::tempfile()?, standard_output: io::stdout().as_fd().try_clone_to_owned()?, standard_error: io::stderr().as_fd().try_clone_to_owned()? };
+        let capture = Self {
+            file: tempfile::tempfile()?,
+            standard_output: io::stdout().as_fd().try_clone_to_owned()?,
+            standard_error: io::stderr().as_fd().try_clone_to_owned()?,
+        };
         repoint(libc::STDOUT_FILENO, &capture.file);
         Ok(capture)
     }

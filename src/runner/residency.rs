@@ -130,18 +130,29 @@ impl Residency {
     fn require_room(&self, variant: &Variant) -> Result<()> {
         let is_new = |id: usize| !self.holds(&variant.allocations[variant.buffers[id].slice.allocation]);
         let new = variant.allocations.iter().filter(|allocation| is_new(allocation.owner));
-        let live_and_initial = new.map(|it| it.bytes * if matches!(it.init, Init::Poison | Init::Fill(_)) { 1 } else { 2 });
+        let live_and_initial =
+            new.map(|it| it.bytes * if matches!(it.init, Init::Poison | Init::Fill(_)) { 1 } else { 2 });
         let checked = variant.checks.iter().filter(|check| is_new(check.buffer));
-        let expected = checked.map(|check| variant.buffers[check.buffer].len() * variant.buffers[check.buffer].element.size());
+        let expected = checked
+            .map(|check| variant.buffers[check.buffer].len() * variant.buffers[check.buffer].element.size());
         let needed: u64 = live_and_initial.chain(expected).sum();
-        let Some(largest) = variant.buffers.iter().max_by_key(|buffer| buffer.slice.size).filter(|_| needed > 0) else { return Ok(()) };
+        let Some(largest) =
+            variant.buffers.iter().max_by_key(|buffer| buffer.slice.size).filter(|_| needed > 0)
+        else {
+            return Ok(());
+        };
         let free = self.device.free_memory()?;
         if needed <= free {
             return Ok(());
         }
         let (needed, free) = (text::bytes(needed), text::bytes(free));
-        let message = format!("the buffers, with their initial and expected values, need {needed} of memory; the device has {free} free");
-        Err(Diagnostic::error(message).help(format!("the largest is `{}`", largest.name)).at(largest.place.clone()).into())
+        let message = format!(
+            "the buffers, with their initial and expected values, need {needed} of memory; the device has {free} free"
+        );
+        Err(Diagnostic::error(message)
+            .help(format!("the largest is `{}`", largest.name))
+            .at(largest.place.clone())
+            .into())
     }
 
     fn make_resident(

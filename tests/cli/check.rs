@@ -9,7 +9,9 @@ use crate::common::{Folder, root};
 #[test]
 fn every_workspace_in_the_manual_is_valid() {
     let folder = Folder::with_examples();
-    let manual = ["README.md", "docs/workspace.md", "docs/gemm.md"].map(|page| fs::read_to_string(root().join(page)).unwrap()).concat();
+    let manual = ["README.md", "docs/workspace.md", "docs/gemm.md"]
+        .map(|page| fs::read_to_string(root().join(page)).unwrap())
+        .concat();
     let examples: Vec<_> =
         manual.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
     assert!(examples.len() >= 3);
