@@ -96,7 +96,8 @@ impl Nvrtc {
         let mentions = |words: &[&str]| {
             request.files().map(SourceFile::text).any(|text| words.iter().any(|word| text.contains(word)))
         };
-        let mut options = ["-lineinfo", "-Xptxas=-v", "-default-device"].map(String::from).to_vec();
+        let mut options =
+            ["-lineinfo", "-Xptxas=-v", "-default-device", "--device-int128"].map(String::from).to_vec();
         if self.version >= (12, 4) && !mentions(&["include", "cuda", "tex", "surf"]) {
             // Leaves out the declarations of those, which are a fifth of a small kernel's compile time.
             options.push("-minimal".into());

@@ -106,7 +106,7 @@ fn a_build_command_writes_the_kernel_or_explains_itself() {
 fn cuda_takes_templates_defines_and_headers_of_the_same_name() {
     let folder = Folder::new();
     let source = "\u{feff}#include <cstdint>\r\n#include <cuda_fp16.h>\r\n#include \"a/a.h\"\r\n#include \"util.h\"\r\n#include <far.h>\r\n\
-        template <class T, unsigned N> __global__ void fill(T* y) { y[threadIdx.x] = A + B + C + D + int8_t(N); }\r\n";
+        template <class T, unsigned N> __global__ void fill(T* y) { y[threadIdx.x] = A + B + C + D + int8_t(__int128(N)); }\r\n";
     folder
         .write("k/k.cu", source)
         .write("k/util.h", "#pragma once\nconstexpr int B = 1;\n")
