@@ -137,6 +137,7 @@ fn format_name(format: Format) -> &'static str {
         Format::Ptx => "ptx",
         Format::Cubin => "cubin",
         Format::CodeObject => "code_object",
+        Format::Library => "library",
     }
 }
 

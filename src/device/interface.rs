@@ -1,10 +1,11 @@
 //! What the runner asks of a device.
 
 use std::ops::Range;
+use std::rc::Rc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use super::{Instruments, Timer, host};
+use super::{Instruments, Library, Stub, Timer, host};
 use crate::blob::{Blobs, ContentId};
 use crate::diagnostic::{Diagnostic, Failure, Place};
 use crate::gpu::{Geometry, Occupancy, Resources};
@@ -77,6 +78,16 @@ pub trait Device {
         Err(Failure::unavailable(Diagnostic::error("this device has no GEMM library")).into())
     }
 
+    /// The shared library that `module` was loaded from.
+    fn library(&self, _module: ModuleId) -> Result<Rc<Library>> {
+        Err(no_libraries())
+    }
+
+    /// The kernel that a plug-in names, which must take no more than `entry` does.
+    fn plugin_kernel(&mut self, _module: ModuleId, _stub: Stub, _entry: &Entry) -> Result<KernelInfo> {
+        Err(no_libraries())
+    }
+
     /// `None` on a device whose times would be invented.
     fn timer(&mut self) -> Option<&mut dyn Timer> {
         None
@@ -122,6 +133,12 @@ pub trait Device {
     fn gather(&mut self, values: Values, indices: &[u64]) -> Result<Vec<u64>> {
         host::gather(self, values, indices)
     }
+}
+
+pub fn no_libraries() -> DeviceError {
+    let error = Diagnostic::error("only an NVIDIA GPU can launch a kernel from a shared library");
+    Failure::unavailable(error.help("use `--device cuda`; the CPU device needs the kernel's PTX or source"))
+        .into()
 }
 
 /// Dense and row-major.

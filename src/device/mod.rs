@@ -7,6 +7,7 @@ mod hip;
 mod host;
 mod instruments;
 mod interface;
+mod library;
 mod printing;
 mod timer;
 
@@ -17,4 +18,5 @@ pub use interface::{
     Address, Command, Contents, Control, Device, DeviceError, GemmCall, KernelId, KernelInfo, Launch,
     ModuleId, Result, Values,
 };
+pub use library::{CALL_WITNESS, Library, LibraryCall, Needs, Stub};
 pub use timer::{Sample, TimedRun, Timer};

@@ -44,6 +44,8 @@ pub enum Candidate {
     Whole(&'static Design),
     /// So many parts of k go to the workspace side by side, and a second kernel adds them.
     Split(&'static Design, u64),
+    /// The user's own, which only a worker can ask what it accepts.
+    Plugin,
 }
 
 /// Every candidate by name, with the reason if it declines. `general` never does on an NVIDIA GPU.

@@ -3,7 +3,7 @@
 use super::catalogue::{Design, Family, GENERAL, of_parts};
 use super::{Candidate, Problem};
 use crate::gpu::Gpu;
-use crate::workspace::model::{Arg, Axes, Extent, Kernel, Launch, TensorMap};
+use crate::workspace::model::{Arg, Axes, Extent, Kernel, Launch, Script, TensorMap};
 use crate::workspace::{Located, Span, Text};
 
 const ADD_THREADS: u64 = 256;
@@ -17,6 +17,8 @@ pub struct Operands<'a> {
     pub out: &'a Text,
     pub workspace: Option<&'a Text>,
     pub slice: Option<&'a Text>,
+    pub library: Option<&'a Text>,
+    pub build: Option<&'a Script>,
     pub span: Span,
 }
 
@@ -38,6 +40,7 @@ impl Operands<'_> {
                 let launch = self.multiply(&GENERAL, problem, self.out, 1, gpu);
                 vec![Launch { name: Some(self.text("cublasGemmEx")), by_vendor: true, ..launch }]
             }
+            Candidate::Plugin => vec![self.plugin()],
             Candidate::Split(design, parts) => {
                 let workspace = self.workspace.unwrap_or(self.out);
                 let args = [
@@ -53,6 +56,21 @@ impl Operands<'_> {
                     self.launch(Family::General, entry, [blocks, 1, 1], ADD_THREADS, args),
                 ]
             }
+        }
+    }
+
+    /// Its dimensions only hold the place of those that the plug-in will ask for.
+    fn plugin(&self) -> Launch {
+        let operands = [Some(self.lhs), Some(self.rhs), Some(self.out), self.workspace, self.slice];
+        let args = operands.map(|buffer| self.here(buffer.cloned().map_or(Arg::Null, Arg::Bare)));
+        Launch {
+            span: self.library.map_or(self.span, |library| library.span),
+            kernel: self.library.cloned().map(Kernel::Plugin),
+            build: self.build.cloned(),
+            extent: Some(Extent { axes: self.axes([1; 3]), counts_threads: false }),
+            block: Some(self.axes([1; 3])),
+            args: Some(self.here(args.into())),
+            ..Launch::default()
         }
     }
 

@@ -58,6 +58,8 @@ pub enum Format {
     Cubin,
     /// AMD's.
     CodeObject,
+    /// A shared library: host code, which a worker loads and so runs.
+    Library,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -38,6 +38,10 @@ pub fn disassemble(artifact: &Artifact, entry: &Entry, gpu: &Gpu) -> Result<Stri
             let processor = artifact.target.as_deref().unwrap_or_default();
             return amd::llvm::disassemble(artifact.image.bytes(), processor, &entry.name);
         }
+        Format::Library => {
+            let error = Diagnostic::error("klab does not disassemble a shared library");
+            return Err(Failure::unavailable(error.help("`cuobjdump -sass FILE` does")));
+        }
     };
     let nvdisasm = toolkit::program("nvdisasm").ok_or_else(|| missing("nvdisasm", INSTALL_NVDISASM))?;
     let output = run_on(Command::new(&nvdisasm).args(["--print-code", "--print-line-info"]), image.bytes())?;

@@ -31,6 +31,12 @@ pub fn members(bytes: &[u8]) -> Result<Vec<Member<'_>>, Diagnostic> {
     read_members(bytes).ok_or_else(damaged)
 }
 
+/// The fatbin that `bytes` start with, and what follows it.
+pub fn split_first(bytes: &[u8]) -> Result<(&[u8], &[u8]), Diagnostic> {
+    let length = || field(bytes, 6, 2).filter(|header| *header > 0)?.checked_add(field(bytes, 8, 8)?);
+    length().and_then(|length| bytes.split_at_checked(length.try_into().ok()?)).ok_or_else(damaged)
+}
+
 /// The newest member of one kind that runs on the GPU.
 pub fn best<'m, 'a>(members: &'m [Member<'a>], is_ptx: bool, gpu: &Arch) -> Option<&'m Member<'a>> {
     let suits = |member: &&Member| member.is_ptx == is_ptx && target::suits(&member.target, is_ptx, gpu);

@@ -11,6 +11,7 @@ pub mod cubin;
 mod fatbin;
 pub mod flow;
 mod includes;
+mod library;
 pub mod log;
 pub mod meaning;
 pub mod names;
@@ -34,6 +35,7 @@ pub use assemble::{INSTALL_NVDISASM, INSTALL_PTXAS, disassemble};
 pub use build::{Builder, Recipe};
 pub use cache::{cache_dir, remembered};
 pub use command::{absolute_globs, matching_files};
+pub use library::{PLUGIN_PREFIX, SharedLibrary};
 pub use open::{Choice, Opened, open};
 pub use read::from_image;
 #[cfg(test)]

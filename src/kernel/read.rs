@@ -7,7 +7,7 @@ use std::path::Path;
 use super::amd::{CodeObject, EM_AMDGPU, bundle};
 use super::compile::ptx_label;
 use super::cubin::Cubin;
-use super::{Artifact, Format, SourceFile, fatbin, log, ptx, signature};
+use super::{Artifact, Format, SharedLibrary, SourceFile, fatbin, log, ptx, signature};
 use crate::blob::Blob;
 use crate::diagnostic::{Diagnostic, Failure, Place};
 use crate::gpu::{Arch, VendorResources};
@@ -54,8 +54,11 @@ pub fn from_binary(file: &SourceFile, ptx: Option<&SourceFile>, arch: &Arch) -> 
         from_code_object(&file.name, file.text.clone())
     } else if machine(bytes).is_none_or(|machine| machine == EM_CUDA) {
         from_cubin(&file.name, file.text.clone(), ptx, "")
+    } else if let Some(library) = SharedLibrary::parse(bytes) {
+        library.artifact(file, arch)
     } else {
-        let error = Diagnostic::error(format!("{} is a host program or library", file.name));
+        let error =
+            Diagnostic::error(format!("{} is a host program, or a library with no kernels", file.name));
         Err(error.help("`cuobjdump -xelf all FILE` extracts its cubins, and `-xptx all` its PTX").into())
     };
     read.map_err(|failure| failure.or_at(&Place::file(&file.name)))
@@ -120,7 +123,7 @@ pub fn note_spills(artifact: &mut Artifact, log: &str) {
 }
 
 /// With no member for this GPU it is the last one, so that it can still be inspected.
-fn from_fatbin(file: &SourceFile, arch: &Arch) -> Result<Artifact, Failure> {
+pub fn from_fatbin(file: &SourceFile, arch: &Arch) -> Result<Artifact, Failure> {
     let members = fatbin::members(file.text.bytes())?;
     let best_ptx = fatbin::best(&members, true, arch);
     let chosen = fatbin::best(&members, false, arch).or(best_ptx).or(members.last()).ok_or_else(|| {

@@ -17,6 +17,8 @@ pub struct Step {
     pub entry: Entry,
     /// The lhs, rhs and out of a GEMM that the vendor's library does in the kernel's place.
     pub vendor_gemm: Option<[BufferId; 3]>,
+    /// A GEMM whose kernel, geometry and first parameter the library in `image` gives.
+    pub plugin: Option<Plugin>,
     pub geometry: Geometry,
     /// Replaces `geometry.grid` once the kernel's occupancy is known.
     pub late_grid: Option<LateGrid>,
@@ -35,6 +37,18 @@ pub struct Step {
     /// Where `grid` and `block` were set, for what only the loaded kernel can refuse.
     pub grid_place: Place,
     pub block_place: Place,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Plugin {
+    /// lhs, rhs and out.
+    pub matrices: [BufferId; 3],
+    pub workspace: Option<BufferId>,
+    pub slice: Option<BufferId>,
+}
+
+impl Plugin {
+    pub const PARAMS_BYTES: u32 = 1024;
 }
 
 /// What a device loads.
@@ -126,6 +140,9 @@ impl TensorMap {
 impl Step {
     /// The launch on one line: `saxpy  grid 4×2  block 32×8  cluster 2  shared 48 KiB`.
     pub fn descriptor(&self, geometry: &Geometry) -> String {
+        if self.plugin.is_some() && *geometry == self.geometry {
+            return format!("{}  with the dimensions that {} gives", self.name, self.image.name);
+        }
         let surplus = geometry.threads.map(|asked| {
             let launched = u128::from(geometry.grid.count()) * u128::from(geometry.block.count());
             launched

@@ -12,7 +12,7 @@ mod variant;
 
 pub use analysis::ArgumentReport;
 pub use fit::fit;
-pub use launch::{ArgValue, Argument, Image, LateGrid, Patch, PatchValue, Step, TensorMap};
+pub use launch::{ArgValue, Argument, Image, LateGrid, Patch, PatchValue, Plugin, Step, TensorMap};
 pub use materials::{Call, KernelRequest, Materials, Origin, StoredTensor, TensorRequest};
 pub use memory::{Allocation, Buffer, BufferId, Element, Field, Init, Slice};
 pub use planner::{Configuration, Nothing, Planned, Request, check_sweep, plan};

@@ -8,6 +8,7 @@ use super::{Allocation, Buffer, BufferId, Init, Step};
 use crate::blob::ContentId;
 use crate::diagnostic::Place;
 use crate::expr::Formula;
+use crate::kernel::Format;
 use crate::tensor::Rearrangement;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,6 +36,11 @@ pub struct Variant {
 }
 
 impl Variant {
+    /// The steps that load a shared library.
+    pub fn libraries(&self) -> impl Iterator<Item = &Step> {
+        self.steps.iter().filter(|step| step.image.format == Format::Library)
+    }
+
     /// A buffer's shape before its `transform`, and the steps of that.
     pub fn transform_of(&self, buffer: BufferId) -> Option<(&[u64], &[Rearrangement])> {
         match &self.allocations.iter().find(|allocation| allocation.owner == buffer)?.init {

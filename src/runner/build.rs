@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::Context;
+use super::memory::Region;
 use super::residency::{Residency, Resident};
 use crate::blob::ContentId;
 use crate::device::{Address, Command, GemmCall, Launch, ModuleId, Result};
@@ -15,7 +16,9 @@ pub struct Build {
     /// One for each allocation.
     pub residents: Vec<Rc<Resident>>,
     pub modules: Vec<Rc<ModuleId>>,
-    /// The copies into module variables that start a fresh run.
+    /// The workspaces that plug-ins asked for.
+    pub scratch: Vec<Rc<Region>>,
+    /// What starts a fresh run: copies into module variables, and the zeroing of plug-ins' workspaces.
     pub globals: Vec<Command>,
     pub steps: Vec<Vec<Command>>,
     pub launches: Vec<LaunchReport>,
@@ -27,8 +30,9 @@ impl Build {
         let load = |step: &Step| on.module(&step.image, context).map_err(|error| error.or_at(&step.place));
         let modules = variant.steps.iter().map(load).collect::<Result<Vec<_>>>()?;
         let residents = on.allocations(variant, context)?;
-        let (globals, steps, launches) = Default::default();
-        let mut build = Self { variant: variant.clone(), residents, modules, globals, steps, launches };
+        let (scratch, globals, steps, launches) = Default::default();
+        let mut build =
+            Self { variant: variant.clone(), residents, modules, scratch, globals, steps, launches };
         for (index, step) in variant.steps.iter().enumerate() {
             build.bind(on, step, *build.modules[index]).map_err(|error| error.or_at(&step.place))?;
         }
@@ -64,9 +68,11 @@ impl Build {
     }
 
     fn bind(&mut self, on: &mut Residency, step: &Step, module: ModuleId) -> Result<()> {
-        let (kernel, geometry) = match step.vendor_gemm {
-            Some(matrices) => on.device.vendor_gemm(module, &self.gemm_call(matrices))?,
-            None => {
+        let mut params = self.patched_params(on, step)?;
+        let (kernel, geometry) = match (&step.plugin, step.vendor_gemm) {
+            (Some(plugin), _) => self.bind_plugin(on, step, plugin, module, &mut params)?,
+            (None, Some(matrices)) => on.device.vendor_gemm(module, &self.gemm_call(matrices))?,
+            (None, None) => {
                 let (kernel, gpu) = (on.device.kernel(module, &step.entry)?, on.device.info().gpu.clone());
                 let mut occupancy =
                     |geometry: &_| on.device.occupancy(kernel.id, geometry).map_err(Failure::from);
@@ -74,7 +80,6 @@ impl Build {
                 (kernel, geometry)
             }
         };
-        let params = self.patched_params(on, step)?;
         for (symbol, buffer) in &step.globals {
             let (to, size) = on.device.global(module, symbol)?;
             let bytes = size.min(self.variant.buffers[*buffer].slice.size);
@@ -99,7 +104,7 @@ impl Build {
         Ok(())
     }
 
-    fn gemm_call(&self, matrices: [BufferId; 3]) -> GemmCall {
+    pub fn gemm_call(&self, matrices: [BufferId; 3]) -> GemmCall {
         let [lhs, rhs, _] = matrices.map(|id| &self.variant.buffers[id].shape);
         let matrices = matrices.map(|id| (self.address(id), self.variant.buffers[id].dtype()));
         GemmCall { matrices, sizes: [lhs[0], rhs[1], lhs[1]] }

@@ -120,6 +120,7 @@ impl Checked {
                 .map_err(|e| e.or_at(&steps[0].place));
         }
         for (index, (step, commands)) in steps.iter().zip(&self.build.steps).enumerate() {
+            self.build.check_slab(on, step)?;
             instruments::execute(&mut *on.device, commands, &control, findings.as_deref_mut())
                 .map_err(|error| error.or_at(&step.place))?;
             if previews && index + 1 < steps.len() {

@@ -10,6 +10,7 @@ mod job;
 mod judge;
 mod marks;
 mod memory;
+mod plugin;
 mod preview;
 mod residency;
 mod sampling;

@@ -7,7 +7,7 @@ use super::record::{self, File, KernelOrigin, Record, TensorOrigin};
 use crate::blob::{Blob, Blobs};
 use crate::diagnostic::{Diagnostic, Failure};
 use crate::gpu::{Dim3, Gpu, VendorResources};
-use crate::kernel::{self, Artifact, Descriptor, LaunchHints, Scratch, SourceFile};
+use crate::kernel::{self, Artifact, Descriptor, Format, LaunchHints, Scratch, SourceFile};
 use crate::plan::{self, KernelRequest, Materials, Plan, Planned, Request, StoredTensor, TensorRequest};
 use crate::tensor::{DType, element_count};
 use crate::text;
@@ -79,6 +79,16 @@ impl Saved {
         ))
     }
 
+    /// Loading a shared library runs its code on the host.
+    pub fn admit_kernel(&self, artifact: &Artifact) -> Result<(), Diagnostic> {
+        if self.trusted || artifact.format != Format::Library {
+            return Ok(());
+        }
+        let message = format!("a bundle may not load the shared library {}", artifact.name);
+        Err(Diagnostic::error(message)
+            .help("it would run as a program does: if you trust its author, give `--trust`"))
+    }
+
     /// The build that was made for exactly this request.
     pub fn kernel_for(&self, wanted: &KernelRequest) -> Option<&record::Kernel> {
         self.builds_of(wanted)
@@ -117,6 +127,7 @@ impl Saved {
         if let Some(ptx) = ptx.filter(|_| artifact.runs_on(gpu).is_err()) {
             artifact = kernel::from_image(&ptx, None, &gpu.arch)?;
         }
+        self.admit_kernel(&artifact)?;
         artifact.runs_on(gpu).map_err(Failure::unavailable)?;
         Ok(Arc::new(Artifact {
             name: image.name,

@@ -6,6 +6,7 @@ mod child;
 mod compilers;
 mod depot;
 mod incoming;
+mod libraries;
 mod link;
 mod protocol;
 mod route;

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::shipping::Shipment;
 use crate::blob::ContentId;
-use crate::device::Choice;
+use crate::device::{Choice, LibraryCall};
 use crate::diagnostic::Failure;
 use crate::kernel::compile::{self, Compiled};
 use crate::outcome::{Answer, DeviceInfo, Preview, Run};
@@ -60,6 +60,8 @@ pub enum Response {
         runs: Vec<Option<Run>>,
         lost: bool,
     },
+    /// For the supervisor alone: the worker enters a user's library, or has left it.
+    Calling(Option<LibraryCall>),
     Cancelled,
     Failed(Failure),
     /// Failed, and the worker with it.

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use super::protocol::{self, Request, Response, Ticket};
 use super::{child, sanitized};
 use crate::blob::Blobs;
-use crate::device::{Choice, DeviceError, Result};
+use crate::device::{CALL_WITNESS, Choice, DeviceError, Result};
 use crate::diagnostic::{Diagnostic, Failure};
 use crate::outcome::Preview;
 use crate::runner::{Context, Job, Runner, Task};
@@ -40,6 +40,8 @@ struct Worker {
 pub fn serve() -> io::Result<()> {
     child::die_with_parent();
     let output = Arc::new(Mutex::new(protocol::take_standard_output()?));
+    let witness = output.clone();
+    CALL_WITNESS.get_or_init(|| Box::new(move |call| respond(&witness, 0, &Response::Calling(call))));
     let (sender, inbox) = mpsc::channel();
     thread::spawn(move || listen(&sender));
     let unopened = Failure::unavailable(Diagnostic::error("no device is open"));

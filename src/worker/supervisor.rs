@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use super::child::{self, Child};
 use super::compilers::Compilers;
+use super::libraries::Libraries;
 use super::protocol::{self, Request, Response, Ticket};
 use super::shipping::Ledger;
 use super::{depot, locked, route};
@@ -36,6 +37,7 @@ struct Worker {
     child: Child,
     input: ChildStdin,
     ledger: Ledger,
+    libraries: Libraries,
     unanswered: BTreeSet<Ticket>,
 }
 
@@ -155,7 +157,12 @@ impl Supervisor {
             Request::Run { job, shipment } => {
                 let needed = shipment.unload(&mut self.blobs);
                 needed.iter().filter(|blob| self.awaited.remove(&blob.id())).for_each(depot::keep);
+                if self.worker.as_ref().is_some_and(|worker| worker.libraries.are_stale_for(&job)) {
+                    // It fails only if the client has gone, which ends the supervisor anyway.
+                    let _ = self.retire_worker(&Response::Cancelled);
+                }
                 let worker = self.worker()?;
+                worker.libraries.start(ticket, &job);
                 let shipment = worker.ledger.ship(needed);
                 worker.send(ticket, &Request::Run { job, shipment });
             }
@@ -194,17 +201,28 @@ impl Supervisor {
             }
             let _ = events.send(Event::WorkerGone(number));
         });
-        let mut worker =
-            Worker { number, child, input, ledger: Ledger::default(), unanswered: BTreeSet::new() };
+        let mut worker = Worker {
+            number,
+            child,
+            input,
+            ledger: Ledger::default(),
+            libraries: Libraries::default(),
+            unanswered: BTreeSet::new(),
+        };
         worker.send(open_ticket, &Request::Open { choice: Box::new(choice), spare: false });
         Ok(worker)
     }
 
     fn relay(&mut self, number: u64, ticket: Ticket, response: &Response) -> io::Result<()> {
-        let Some(worker) = self.worker.as_mut().filter(|worker| worker.number == number && ticket != 0)
-        else {
+        let Some(worker) = self.worker.as_mut().filter(|worker| worker.number == number) else {
             return Ok(());
         };
+        if let Response::Calling(call) = response {
+            worker.libraries.calling.clone_from(call);
+        }
+        if ticket == 0 {
+            return Ok(());
+        }
         if response.is_last() {
             worker.unanswered.remove(&ticket);
         }
@@ -227,9 +245,11 @@ impl Supervisor {
         let Some(worker) = self.worker.as_mut().filter(|worker| worker.number == number) else {
             return Ok(());
         };
-        let diagnostic =
-            Diagnostic::error(format!("the worker process ended unexpectedly: {}", worker.child.epitaph()))
-                .help("it may have run out of memory, or a library that it loaded may have crashed");
+        let epitaph = worker.child.epitaph();
+        let blamed = worker.libraries.blame(&epitaph).filter(|(ticket, _)| worker.unanswered.remove(ticket));
+        blamed.into_iter().try_for_each(|(ticket, response)| self.respond(ticket, &response))?;
+        let diagnostic = Diagnostic::error(format!("the worker process ended unexpectedly: {epitaph}"))
+            .help("it may have run out of memory, or a library that it loaded may have crashed");
         self.retire_worker(&Response::Failed(Failure::faulted(diagnostic)))
     }
 

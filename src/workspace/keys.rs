@@ -107,6 +107,7 @@ pub const GEMM: &[Key] = &[
     key("candidate", Scalar, "Only this one; by default each becomes a variant."),
     key("workspace", Scalar, "A scratch buffer, for the split_k candidate."),
     key("slice", Scalar, "A buffer of one i32, read on the device: the slab of out to write."),
+    key("library", Scalar, "A plug-in with XLA's CUTLASS interface: one more candidate, named library."),
 ];
 
 pub const AXES: &[Key] = &[

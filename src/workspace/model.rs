@@ -91,6 +91,9 @@ pub struct Gemm {
     pub candidate: Option<Text>,
     pub workspace: Option<Text>,
     pub slice: Option<Text>,
+    pub library: Option<Text>,
+    /// The `build` beside it, which makes `library`.
+    pub build: Option<Script>,
 }
 
 impl Launch {
@@ -158,6 +161,8 @@ pub enum Kernel {
         path: Text,
         symbol: Text,
     },
+    /// The library of a `gemm`. Its `args` are lhs, rhs, out, the workspace and the slice.
+    Plugin(Text),
 }
 
 /// A shell command, and the files it depends on beyond those it names.

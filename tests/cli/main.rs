@@ -9,6 +9,7 @@ mod gemm;
 mod instruments;
 mod kernels;
 mod layers;
+mod libraries;
 mod new;
 mod run;
 mod stored;

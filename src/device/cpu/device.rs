@@ -16,14 +16,15 @@ use super::schedule::{self, Job};
 use super::shared::SharedLayout;
 use super::special::Shape;
 use crate::blob::{Blobs, ContentId};
+use crate::device::interface::no_libraries;
 use crate::device::{
     Address, Command, Control, Device, DeviceError, Instruments, KernelId, KernelInfo, Launch, ModuleId,
     Result,
 };
 use crate::diagnostic::{Diagnostic, Failure, Place};
 use crate::gpu::{Geometry, Gpu, Occupancy, Resources};
-use crate::kernel::Entry;
 use crate::kernel::ptx::{self, Statement};
+use crate::kernel::{Entry, Format};
 use crate::outcome::{DeviceInfo, DeviceKind, Profile};
 use crate::plan::{Image, TensorMap};
 use crate::text;
@@ -208,6 +209,9 @@ impl Device for Cpu {
     }
 
     fn load(&mut self, image: &Image, blobs: &Blobs) -> Result<ModuleId> {
+        if image.format == Format::Library {
+            return Err(no_libraries());
+        }
         let Some((name, text)) = &image.ptx else {
             let error = Diagnostic::error(format!(
                 "the CPU device runs PTX, and {} holds only machine code",

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
+use std::rc::Rc;
 use std::time::Duration;
 use std::{env, thread};
 
@@ -20,8 +21,8 @@ use super::{ceilings, tensor_map};
 use crate::blob::Blobs;
 use crate::device::printing::{self, Capture};
 use crate::device::{
-    Address, Command, Contents, Control, Device, DeviceError, GemmCall, KernelId, KernelInfo, ModuleId,
-    Result, Sample, TimedRun, Timer, Values,
+    Address, Command, Contents, Control, Device, DeviceError, GemmCall, KernelId, KernelInfo, Library,
+    ModuleId, Result, Sample, Stub, TimedRun, Timer, Values,
 };
 use crate::diagnostic::{Diagnostic, Failure};
 use crate::gpu::{Geometry, Occupancy};
@@ -195,6 +196,14 @@ impl Device for Cuda {
         let cublas = self.cublas.take().map_or_else(|| Cublas::start(main), Ok)?;
         let cublas = self.cublas.insert(cublas);
         modules.captured(owner, format!("{call:?}"), || cublas.capture(call, main))
+    }
+
+    fn library(&self, module: ModuleId) -> Result<Rc<Library>> {
+        Ok(self.queue.modules.libraries[&module].clone())
+    }
+
+    fn plugin_kernel(&mut self, module: ModuleId, stub: Stub, entry: &Entry) -> Result<KernelInfo> {
+        self.queue.modules.library_kernel(module, stub, entry)
     }
 
     fn timer(&mut self) -> Option<&mut dyn Timer> {

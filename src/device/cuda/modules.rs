@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::collections::HashMap;
 use std::ffi::c_void;
 use std::ptr::null_mut;
+use std::rc::Rc;
 
 use cudarc::driver::sys::{
     self, CUfunction, CUfunction_attribute as Attribute, CUlaunchAttributeID as LaunchId,
@@ -14,7 +15,7 @@ use super::graph::Graph;
 use super::handles::{Memory, Module, Stream};
 use super::jit::Assembler;
 use crate::blob::{Blob, Blobs, ContentId};
-use crate::device::{Address, Command, KernelId, KernelInfo, Launch, ModuleId, Result};
+use crate::device::{Address, Command, KernelId, KernelInfo, Launch, Library, ModuleId, Result, Stub};
 use crate::diagnostic::{Diagnostic, Place};
 use crate::gpu::{Geometry, Gpu, Occupancy, Resources, VendorResources};
 use crate::kernel::cubin::Cubin;
@@ -26,6 +27,8 @@ const PORTABLE_CLUSTER: u64 = 8;
 #[derive(Default)]
 pub struct Modules {
     loaded: HashMap<ModuleId, Loaded>,
+    /// These and their kernels stay for the rest of the process.
+    pub libraries: HashMap<ModuleId, Rc<Library>>,
     kernels: HashMap<KernelId, Kernel>,
     last_id: u64,
 }
@@ -59,6 +62,7 @@ impl Modules {
                 let label = image.ptx.as_ref().map_or(&image.name, |(label, _)| label);
                 assembler.assemble(code, label).map(|compiled| (compiled.image, compiled.log))?
             }
+            Format::Library => return self.load_library(&image.name, code),
             _ => (code.clone(), String::new()),
         };
         let globals = Cubin::parse(cubin.bytes())?.globals();
@@ -77,9 +81,19 @@ impl Modules {
         Ok(ModuleId(self.last_id))
     }
 
+    fn load_library(&mut self, name: &str, code: &Blob) -> Result<ModuleId> {
+        if let Some((module, _)) = self.libraries.iter().find(|(_, library)| library.id == code.id()) {
+            return Ok(*module);
+        }
+        self.last_id += 1;
+        self.libraries.insert(ModuleId(self.last_id), Rc::new(Library::load(name, code)?));
+        Ok(ModuleId(self.last_id))
+    }
+
     pub fn unload(&mut self, module: ModuleId) {
-        self.kernels.retain(|_, kernel| kernel.module != module);
-        self.loaded.remove(&module);
+        if self.loaded.remove(&module).is_some() {
+            self.kernels.retain(|_, kernel| kernel.module != module);
+        }
     }
 
     pub fn global(&self, module: ModuleId, symbol: &str) -> Result<(Address, u64)> {
@@ -88,11 +102,11 @@ impl Modules {
 
     /// The commands that put a module's variables back.
     pub fn resets(&self, module: ModuleId) -> impl Iterator<Item = Command> {
-        self.loaded[&module].variables.iter().map(|(to, bytes, copy)| Command::Copy {
-            to: *to,
-            from: copy.0,
-            bytes: *bytes,
-        })
+        self.loaded
+            .get(&module)
+            .into_iter()
+            .flat_map(|loaded| &loaded.variables)
+            .map(|(to, bytes, copy)| Command::Copy { to: *to, from: copy.0, bytes: *bytes })
     }
 
     pub fn get(&self, kernel: KernelId) -> &Kernel {
@@ -100,6 +114,9 @@ impl Modules {
     }
 
     pub fn kernel(&mut self, module: ModuleId, entry: &Entry) -> Result<KernelInfo> {
+        if let Some(library) = self.libraries.get(&module) {
+            return self.library_kernel(module, library.stub(&entry.name)?, entry);
+        }
         // One record a function, so that `opted` is the truth about it.
         if let Some(known) =
             self.kernels.values().find(|kernel| kernel.module == module && kernel.name == entry.name)
@@ -109,9 +126,32 @@ impl Modules {
         let loaded = &self.loaded[&module];
         let function = loaded.module.function(&entry.name)?;
         let spill_bytes = log::spill_bytes(&loaded.log, &entry.name).or(entry.resources.spill_bytes());
+        let machine_code = Cubin::parse(loaded.cubin.bytes())?.machine_code(&entry.name);
+        self.record(module, entry, function, spill_bytes, machine_code)
+    }
+
+    pub fn library_kernel(&mut self, module: ModuleId, stub: Stub, entry: &Entry) -> Result<KernelInfo> {
+        let library = &self.libraries[&module];
+        let function: CUfunction = library.function(stub)?.cast();
+        let is_same = |kernel: &&Kernel| kernel.function == function && kernel.name == entry.name;
+        if let Some(known) = self.kernels.values().find(is_same) {
+            return Ok(known.info.clone());
+        }
+        check_parameters(function, entry)?;
+        let machine_code = ContentId::of_value(&(library.id, &entry.name));
+        self.record(module, entry, function, entry.resources.spill_bytes(), machine_code)
+    }
+
+    fn record(
+        &mut self,
+        module: ModuleId,
+        entry: &Entry,
+        function: CUfunction,
+        spill_bytes: Option<u32>,
+        machine_code: ContentId,
+    ) -> Result<KernelInfo> {
         let resources = resources(function, spill_bytes)?;
         self.last_id += 1;
-        let machine_code = Cubin::parse(loaded.cubin.bytes())?.machine_code(&entry.name);
         let info = KernelInfo { id: KernelId(self.last_id), resources, machine_code };
         let offsets = entry.params.iter().map(|param| param.offset).collect();
         let kernel = Kernel {
@@ -154,6 +194,27 @@ impl Modules {
         );
         Ok((info, geometry))
     }
+}
+
+/// The driver reads as many bytes as the function declares, whatever it is given.
+fn check_parameters(function: CUfunction, entry: &Entry) -> Result<()> {
+    const FIRST_THAT_TELLS: i32 = 12_040;
+    let mut version = 0;
+    // SAFETY: it writes to this local.
+    unsafe { call!(cuDriverGetVersion(&mut version))? };
+    let size_of = |index| {
+        let (mut offset, mut size) = (0, 0);
+        // SAFETY: this driver has the function, the kernel's library is loaded, and it writes to these locals.
+        let code = unsafe { sys::cuFuncGetParamInfo(function, index, &mut offset, &mut size) };
+        (code == sys::CUresult::CUDA_SUCCESS).then_some(size as u32)
+    };
+    let taken: Vec<u32> = (0..).take_while(|_| version >= FIRST_THAT_TELLS).map_while(size_of).collect();
+    let given: Vec<u32> = entry.params.iter().map(|param| param.size).collect();
+    if taken.len() <= given.len() && taken.iter().zip(&given).all(|(taken, given)| taken <= given) {
+        return Ok(());
+    }
+    Err(Diagnostic::error(format!("the kernel takes parameters of {taken:?} bytes, and is given {given:?}"))
+        .into())
 }
 
 fn resources(function: CUfunction, spill_bytes: Option<u32>) -> Result<Resources> {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::api::{Api, Pointer, Properties, call};
 use super::queue::{Queue, launch_of};
 use crate::blob::Blobs;
+use crate::device::interface::no_libraries;
 use crate::device::printing::Capture;
 use crate::device::{
     Address, Command, Control, Device, DeviceError, KernelId, KernelInfo, ModuleId, Result, Sample, TimedRun,
@@ -14,7 +15,7 @@ use crate::device::{
 };
 use crate::diagnostic::{Diagnostic, Failure, Place};
 use crate::gpu::{Arch, Geometry, Gpu, Occupancy};
-use crate::kernel::Entry;
+use crate::kernel::{Entry, Format};
 use crate::outcome::{Clocks, DeviceInfo, DeviceKind};
 use crate::plan::{Cache, Image, Method, TensorMap};
 
@@ -118,6 +119,9 @@ impl Device for Hip {
     }
 
     fn load(&mut self, image: &Image, blobs: &Blobs) -> Result<ModuleId> {
+        if image.format == Format::Library {
+            return Err(no_libraries());
+        }
         let code = blobs.get(image.code).ok_or(Diagnostic::error("the kernel's image did not arrive"))?;
         self.queue.modules.load(code).map_err(|error| error.or_at(&Place::file(&image.name)))
     }

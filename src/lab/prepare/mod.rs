@@ -236,6 +236,9 @@ impl Materials for Pass<'_> {
         }
         self.watched.files.extend(built.watch);
         self.watched.globs.extend(built.watch_globs);
+        if let (Some(sealed), Ok(artifact)) = (&self.sealed, &built.artifact) {
+            sealed.seal.saved.admit_kernel(artifact)?;
+        }
         for warning in built.warnings {
             if !self.warnings.contains(&warning) {
                 self.warnings.push(warning);

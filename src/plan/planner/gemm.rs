@@ -47,7 +47,7 @@ pub fn expanded(
 }
 
 impl Planner<'_, '_> {
-    /// The steps of this variant with each candidate of its first `gemm`. A later one takes the catalogue's first choice.
+    /// The steps of this variant with each candidate of its first `gemm`. A later one takes its plug-in, or the catalogue's first choice.
     fn choices(&mut self, expanded: &mut Workspace) -> Option<Vec<(&'static str, Vec<Launch>)>> {
         let (launches, mut choices) = (self.launches.clone(), vec![("", Vec::new())]);
         for launch in launches.iter() {
@@ -66,13 +66,16 @@ impl Planner<'_, '_> {
                 out,
                 workspace: gemm.workspace.as_ref(),
                 slice: gemm.slice.as_ref(),
+                library: gemm.library.as_ref(),
+                build: gemm.build.as_ref(),
                 span: *span,
             };
             let mut accepting = self.accepting(gemm, &problem)?;
             let is_first = choices[0].0.is_empty();
             if !is_first {
                 let own = accepting.iter().position(|(_, candidate)| *candidate != Candidate::Vendor);
-                accepting = vec![accepting[own.unwrap_or(0)]];
+                let plugin = accepting.iter().position(|(_, candidate)| *candidate == Candidate::Plugin);
+                accepting = vec![accepting[plugin.or(own).unwrap_or(0)]];
             }
             let extend = |(name, steps): &(&'static str, Vec<Launch>),
                           (candidate_name, candidate): (&'static str, Candidate)| {
@@ -93,6 +96,7 @@ impl Planner<'_, '_> {
 
     fn accepting(&mut self, gemm: &Gemm, problem: &Problem) -> Option<Vec<(&'static str, Candidate)>> {
         let mut all = candidates(problem, self.gpu);
+        all.extend(gemm.library.as_ref().map(|_| ("library", Ok(Candidate::Plugin))));
         let mut span = gemm.span;
         if let Some(text) = &gemm.candidate {
             let wanted = self.fill(text)?;

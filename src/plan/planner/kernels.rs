@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Planner;
 use super::values::Filling;
-use crate::diagnostic::{Diagnostic, Failure, Place};
+use crate::diagnostic::{Diagnostic, Place};
 use crate::kernel::{Artifact, Language, Source};
 use crate::plan::KernelRequest;
 use crate::tensor::Number;
@@ -121,18 +121,16 @@ impl Planner<'_, '_> {
                 text: (*ptx).into(),
                 place: Place::line(*name, 1),
             }),
-            (Some(Kernel::Library { path, symbol }), _) => {
-                let message = format!(
-                    "this klab cannot load `{}` from the shared library {}",
-                    symbol.value, path.value
-                );
-                let error =
-                    Diagnostic::error(message).help("give the kernel as PTX, a cubin, a fatbin or CUDA C++");
-                self.accept(path.span, Err(Failure::unavailable(error)))
+            (Some(Kernel::File(path) | Kernel::Library { path, .. } | Kernel::Plugin(path)), None) => {
+                Some(Source::File(self.fill(path)?.into()))
             }
-            (Some(Kernel::File(path)), None) => Some(Source::File(self.fill(path)?.into())),
             (output, Some(build)) => {
-                let output = if let Some(Kernel::File(path)) = output { Some(path) } else { None };
+                let output = match output {
+                    Some(Kernel::File(path) | Kernel::Library { path, .. } | Kernel::Plugin(path)) => {
+                        Some(path)
+                    }
+                    _ => None,
+                };
                 Some(Source::Command {
                     run: self.fill_as(&build.run, Filling::Command)?,
                     watch: self.each(&build.watch, Self::fill)?,
@@ -174,9 +172,15 @@ impl Planner<'_, '_> {
 
 pub fn kernel_span(launch: &Launch) -> Span {
     match (&launch.kernel, &launch.build) {
-        (Some(Kernel::File(text) | Kernel::Inline(_, text) | Kernel::Library { path: text, .. }), _) => {
-            text.span
-        }
+        (
+            Some(
+                Kernel::File(text)
+                | Kernel::Inline(_, text)
+                | Kernel::Library { path: text, .. }
+                | Kernel::Plugin(text),
+            ),
+            _,
+        ) => text.span,
         (Some(Kernel::Builtin { span, .. }), _) => *span,
         (None, Some(build)) => build.run.span,
         (None, None) => launch.span,

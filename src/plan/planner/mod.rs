@@ -10,6 +10,7 @@ mod init;
 mod kernels;
 mod names;
 mod pack;
+mod plugin;
 mod settings;
 mod steps;
 mod sweep;

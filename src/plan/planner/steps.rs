@@ -1,14 +1,14 @@
 //! Puts each step together from its kernel, its dimensions and its arguments.
 
-use super::Planner;
 use super::kernels::kernel_span;
 use super::names::State;
+use super::{Planner, plugin};
 use crate::blob::ContentId;
 use crate::diagnostic::Diagnostic;
-use crate::kernel::Artifact;
+use crate::kernel::{Artifact, Entry, Format};
 use crate::plan::{Access, Allocation, ArgValue, Buffer, BufferId, Element, Image, Init, Slice, Step, fit};
 use crate::tensor::DType;
-use crate::workspace::model::Launch;
+use crate::workspace::model::{Kernel, Launch};
 use crate::workspace::{Span, Text};
 
 const MOST_REPEATS: u64 = 100_000;
@@ -33,14 +33,9 @@ impl Planner<'_, '_> {
 
     fn plan_step(&mut self, index: usize, launch: &Launch, streams: &mut Vec<String>) -> Option<Step> {
         let artifact = self.artifact(index);
-        let entry = artifact.as_ref().and_then(|artifact| {
-            let name = self.optional(launch.entry.as_ref(), Self::fill)?;
-            let span = launch.entry.as_ref().map_or(kernel_span(launch), |entry| entry.span);
-            let entry = artifact.entry(name.as_deref());
-            if launch.broken && name.is_none() { entry.ok() } else { self.accept(span, entry) }
-        });
+        let entry = artifact.as_ref().and_then(|artifact| self.entry(launch, artifact));
         // Without the kernel, as much is checked as does not need it.
-        let kernel = artifact.as_deref().zip(entry);
+        let kernel = artifact.as_deref().zip(entry.as_ref());
         let dimensions = self.dimensions(launch, kernel);
         let pieces = self.arguments(launch, kernel);
         let name = self.optional(launch.name.as_ref(), Self::fill);
@@ -80,8 +75,9 @@ impl Planner<'_, '_> {
         let buffer =
             |arg: usize| if let ArgValue::Buffer(id) = packed.args.get(arg)?.value { Some(id) } else { None };
         let vendor_gemm = launch.by_vendor.then(|| Some([buffer(0)?, buffer(1)?, buffer(2)?])).flatten();
-        Some(Step {
+        let step = Step {
             vendor_gemm,
+            plugin: None,
             name: name?.unwrap_or_else(|| entry.display.clone()),
             image: self.image(artifact),
             entry: entry.clone(),
@@ -97,7 +93,26 @@ impl Planner<'_, '_> {
             place: self.place(launch.span),
             grid_place,
             block_place,
-        })
+        };
+        if matches!(launch.kernel, Some(Kernel::Plugin(_))) { plugin::finished(step) } else { Some(step) }
+    }
+
+    fn entry(&mut self, launch: &Launch, artifact: &Artifact) -> Option<Entry> {
+        let (named, in_library) = match &launch.kernel {
+            Some(Kernel::Plugin(path)) => {
+                return self.accept(path.span, artifact.check_plugin()).map(|()| plugin::stand_in());
+            }
+            Some(Kernel::Library { symbol, .. }) => (Some(symbol), true),
+            _ => (launch.entry.as_ref(), artifact.format == Format::Library),
+        };
+        let name = self.optional(named, Self::fill)?;
+        let span = named.map_or(kernel_span(launch), |entry| entry.span);
+        let entry = artifact.entry(name.as_deref());
+        let entry = if launch.broken && name.is_none() { entry.ok() } else { self.accept(span, entry) }?;
+        if in_library {
+            self.accept(kernel_span(launch), artifact.check_exported(entry))?;
+        }
+        Some(entry.clone())
     }
 
     pub fn missing<T>(&mut self, launch: &Launch, message: &str, help: &str) -> Option<T> {
@@ -139,6 +154,11 @@ impl Planner<'_, '_> {
     }
 
     fn global(&mut self, artifact: &Artifact, symbol: &Text, name: &Text) -> Option<(String, BufferId)> {
+        if artifact.format == Format::Library {
+            let error = Diagnostic::error("`globals` cannot reach the variables of a shared library");
+            return self
+                .refuse(symbol.span, error.help("pass the buffer in `args`, or give the kernel as a cubin"));
+        }
         let global = self.fill(symbol).and_then(|filled| self.accept(symbol.span, artifact.global(&filled)));
         let ((id, buffer), global) = (self.contiguous(name, "globals")?, global?);
         if buffer.slice.size > global.size {

@@ -29,7 +29,11 @@ impl Reader<'_> {
                 })
                 .unwrap_or_default(),
             flags: self.optional(fields, "flags", Self::flags),
-            build: self.optional(fields, "build", Self::build),
+            build: fields
+                .get("gemm")
+                .is_none()
+                .then(|| self.optional(fields, "build", Self::build))
+                .flatten(),
             extent: extent.and_then(|(name, node)| {
                 Some(Extent { axes: self.axes(node)?, counts_threads: name == "threads" })
             }),
@@ -57,13 +61,27 @@ impl Reader<'_> {
     }
 
     fn gemm(&mut self, node: &Node, launch: &Fields) -> Option<Gemm> {
-        let replaced = ["kernel", "entry", "build", "grid", "threads", "block", "cluster", "shared", "args"];
+        let replaced = ["kernel", "entry", "grid", "threads", "block", "cluster", "shared", "args"];
         self.only(launch, &replaced, "a kernel of your own, and `gemm` takes the place of that");
         let fields = self.fields(node, "`gemm`", &[keys::GEMM])?;
         let [lhs, rhs, out] = ["lhs", "rhs", "out"].map(|name| self.required(&fields, name));
-        let [candidate, workspace, slice] =
-            ["candidate", "workspace", "slice"].map(|name| self.text_at(&fields, name));
-        Some(Gemm { span: node.span, lhs: lhs?, rhs: rhs?, out: out?, candidate, workspace, slice })
+        let [candidate, workspace, slice, library] =
+            ["candidate", "workspace", "slice", "library"].map(|name| self.text_at(&fields, name));
+        if fields.get("library").is_none() {
+            self.only(launch, &["build"], "a kernel of your own, or a `gemm` that has a `library`");
+        }
+        let build = self.optional(launch, "build", Self::build);
+        Some(Gemm {
+            span: node.span,
+            lhs: lhs?,
+            rhs: rhs?,
+            out: out?,
+            candidate,
+            workspace,
+            slice,
+            library,
+            build,
+        })
     }
 
     fn kernel(&mut self, node: &Node) -> Option<Kernel> {

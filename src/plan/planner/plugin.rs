@@ -1,0 +1,39 @@
+//! The step of a GEMM plug-in. It is planned as a kernel of five pointers, and then given the interface's own parameters.
+
+use crate::gpu::Resources;
+use crate::kernel::{Bounds, Entry, Param, ParamType};
+use crate::plan::{ArgValue, Patch, PatchValue, Plugin, Step};
+
+const OPERANDS: [&str; 5] = ["lhs", "rhs", "out", "workspace", "slice"];
+
+fn param(name: &str, offset: u32, size: u32, ty: ParamType) -> Param {
+    Param { name: name.into(), offset, size, align: size.min(128), ty, read_only_cached: false }
+}
+
+pub fn stand_in() -> Entry {
+    let pointer = |(name, index): (&str, u32)| param(name, 8 * index, 8, ParamType::Pointer { align: None });
+    Entry {
+        name: "plug-in".into(),
+        display: "plug-in".into(),
+        params: OPERANDS.into_iter().zip(0..).map(pointer).collect(),
+        bounds: Bounds::default(),
+        resources: Resources::nvidia(None, 0),
+        place: None,
+    }
+}
+
+pub fn finished(mut step: Step) -> Option<Step> {
+    let buffer =
+        |arg: usize| if let ArgValue::Buffer(id) = step.args.get(arg)?.value { Some(id) } else { None };
+    let plugin =
+        Plugin { matrices: [buffer(0)?, buffer(1)?, buffer(2)?], workspace: buffer(3), slice: buffer(4) };
+    let offset = Plugin::PARAMS_BYTES;
+    step.entry.params =
+        vec![param("params", 0, offset, ParamType::Bytes), param("slice", offset, 8, ParamType::Bytes)];
+    step.params = vec![0; offset as usize + 8];
+    step.patches =
+        plugin.slice.map(|slice| Patch { offset, value: PatchValue::Address(slice) }).into_iter().collect();
+    step.args.retain(|arg| matches!(arg.value, ArgValue::Buffer(_)));
+    step.args.iter_mut().for_each(|arg| arg.index = usize::from(OPERANDS.get(arg.index) == Some(&"slice")));
+    Some(Step { plugin: Some(plugin), ..step })
+}
