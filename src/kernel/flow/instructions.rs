@@ -2,7 +2,7 @@
 //!
 //! Within a stretch of code with no label, a name means its latest definition; elsewhere, any of them.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use super::graph::{Access, Graph, Id, ParamRead, Step, element_type};
 use crate::kernel::ptx::{Function, Instruction, Module, Operand, Space, Statement, type_bytes};
@@ -19,11 +19,11 @@ pub fn graph<'a>(module: &Module<'a>, entry: &Function<'a>) -> Graph {
         module,
         function: entry,
         reached: vec![entry],
-        any: HashMap::new(),
-        latest: HashMap::new(),
-        addresses: HashMap::new(),
+        any: HashMap::default(),
+        latest: HashMap::default(),
+        addresses: HashMap::default(),
         arguments: Vec::new(),
-        results: HashMap::new(),
+        results: HashMap::default(),
     };
     let mut next = 0;
     while let Some(&function) = walk.reached.get(next) {
@@ -54,13 +54,13 @@ struct Walk<'m, 'a> {
 impl<'m, 'a> Walk<'m, 'a> {
     fn function(&mut self, function: &'m Function<'a>) {
         self.function = function;
-        self.latest = HashMap::new();
+        self.latest = HashMap::default();
         let variables = function.params.iter().chain(&function.returns).chain(function.variables());
         let in_memory = variables.filter(|variable| matches!(variable.space, Space::Param | Space::Local));
         self.addresses = in_memory.map(|variable| (variable.name, (variable.name, 0))).collect();
         for statement in function.body.iter().flatten() {
             match statement {
-                Statement::Label(name, _) if !is_line_marker(name) => self.latest = HashMap::new(),
+                Statement::Label(name, _) if !is_line_marker(name) => self.latest = HashMap::default(),
                 Statement::Instruction(instruction) => self.instruction(instruction),
                 _ => {}
             }

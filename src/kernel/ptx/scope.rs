@@ -1,6 +1,6 @@
 //! What each name means at each statement of a function.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use super::{Function, Module, Statement, Variable};
 
@@ -26,7 +26,7 @@ pub struct Scopes<'m> {
 
 impl<'m> Scopes<'m> {
     pub fn new(module: &'m Module<'m>) -> Self {
-        let mut scopes = Self { meanings: HashMap::new(), open: vec![Vec::new()], labels: Vec::new() };
+        let mut scopes = Self { meanings: HashMap::default(), open: vec![Vec::new()], labels: Vec::new() };
         for defined in [false, true] {
             for (index, function) in module.functions.iter().enumerate() {
                 if function.body.is_some() == defined {
