@@ -10,7 +10,7 @@ mod survey;
 pub use compare::{Comparison, Mismatch, compare, matches};
 pub use expected::{Wanted, expected, sorted};
 pub use initial::{Sources, initial, poison, reads};
-pub use matmul::{MatmulShape, matmul};
+pub use matmul::matmul;
 pub use survey::{Survey, survey};
 
 /// Elements in one task. Fixed, so that float sums do not depend on the number of threads.

@@ -77,7 +77,9 @@ pub fn rates(work: Work, median_us: f64, ceilings: Option<Ceilings>) -> Vec<Stri
     for (amount, unit, ceiling, name) in kinds {
         let Some(rate) = amount.map(|amount| amount / (median_us * 1e-6)) else { continue };
         let share = ceiling.map(|ceiling| rate / ceiling);
-        let against = share.map(|share| format!(", {:.0}% of {name}", share * 100.0)).unwrap_or_default();
+        // Tensor cores are far past the f32 ceiling, which then says nothing.
+        let telling = share.filter(|&share| unit == "B/s" || share <= 1.0);
+        let against = telling.map(|share| format!(", {:.0}% of {name}", share * 100.0)).unwrap_or_default();
         rates.push((share.unwrap_or(0.0), text::rate(rate, unit) + &against));
     }
     rates.sort_by(|a, b| b.0.total_cmp(&a.0));
@@ -123,4 +125,17 @@ pub fn throttling(clocks: &Clocks) -> Option<String> {
         ));
     }
     (f64::from(low) < 0.95 * f64::from(high)).then(|| format!("the clock moved between {low} and {high} MHz"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_rate_nearest_its_ceiling_leads_and_tensor_cores_have_none() {
+        let ceilings = Some(Ceilings { bytes_per_second: 4e12, flops_per_second: 60e12 });
+        let rates = |flops| rates(Work { bytes: Some(2e6), flops: Some(flops) }, 1.0, ceilings);
+        assert_eq!(rates(6e6), ["2.00 TB/s, 50% of copy", "6.00 TFLOP/s, 10% of f32 peak"]);
+        assert_eq!(rates(800e6), ["800 TFLOP/s", "2.00 TB/s, 50% of copy"]);
+    }
 }

@@ -9,7 +9,8 @@ use crate::device::{Result, read_vec};
 use crate::diagnostic::{Diagnostic, Failure};
 use crate::expr::{Formula, Read};
 use crate::plan::{Buffer, Check, Expected, Tolerance};
-use crate::reference::{self, MatmulShape};
+use crate::reference;
+use crate::tensor::MatmulShape;
 
 pub struct Standard {
     pub wanted: Rc<Wanted>,

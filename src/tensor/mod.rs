@@ -6,6 +6,7 @@ mod file;
 mod layout;
 mod minifloat;
 mod number;
+mod product;
 mod transform;
 
 pub use convolution::{Convolution, Direction, VECTOR_SIZES};
@@ -14,4 +15,5 @@ pub(crate) use dtype::specialise;
 pub use file::{Tensor, read, write, write_npy};
 pub use layout::{Layout, coordinates, element_count};
 pub use number::Number;
+pub use product::MatmulShape;
 pub use transform::{Rearrangement, Transform};

@@ -6,7 +6,7 @@ use super::values::Extra;
 use crate::blob::ContentId;
 use crate::diagnostic::Diagnostic;
 use crate::plan::{Access, Buffer, Check, Element, Expected, Tolerance, Variant};
-use crate::reference::MatmulShape;
+use crate::tensor::MatmulShape;
 use crate::workspace::{Problems, Span, Text, model};
 
 impl Planner<'_, '_> {
