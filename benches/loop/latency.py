@@ -4,6 +4,7 @@ import fcntl
 import os
 import pty
 import select
+import shutil
 import statistics
 import struct
 import subprocess
@@ -19,6 +20,8 @@ ROWS, COLUMNS = 40, 140
 
 class Ui:
     def __init__(self, bench: Bench, workspace: str) -> None:
+        # Runs are numbered on from the history.
+        shutil.rmtree(bench.folder / ".klab", ignore_errors=True)
         self.terminal, theirs = pty.openpty()
         fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", ROWS, COLUMNS, 0, 0))
         self.process = subprocess.Popen(

@@ -2,7 +2,7 @@
 
 use super::Operation;
 use super::float::{Mode, each_part, flush_result};
-use super::format::{Format, canonical, flush_if};
+use super::format::{Format, canonical, canonical_root, flush_if};
 use super::lanewise::{lanewise, vectorised};
 use super::modifiers::{Modifiers, Type};
 
@@ -29,7 +29,7 @@ pub fn decode(opcode: &str, ty: Type, mut mode: Mode, m: &mut Modifiers) -> Opti
             quotient(a, if b.abs() > 1.0 / f32::MIN_POSITIVE { f32::INFINITY.copysign(b) } else { b })
         }),
         "rcp" => vectorised(move |a| write(1.0 / read(a))),
-        "sqrt" => vectorised(move |a| write(read(a).sqrt())),
+        "sqrt" => vectorised(move |a| write(canonical_root(read(a)))),
         "rsqrt" => vectorised(move |a| write((1.0 / f64::from(read(a)).sqrt()) as f32)),
         "ex2" => vectorised(
             #[inline(always)]

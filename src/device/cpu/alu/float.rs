@@ -2,7 +2,7 @@
 
 use std::num::FpCategory;
 
-use super::format::{Format, Rounding, canonical, flush_if, saturate, sum_to_odd};
+use super::format::{Format, Rounding, canonical, canonical_root, flush_if, saturate, sum_to_odd};
 use super::lanewise::{lanewise, vectorised};
 use super::modifiers::{Modifiers, Type};
 use super::{Operation, approximate, double, half};
@@ -117,7 +117,7 @@ fn native(opcode: &str, ty: Type, mode: Mode) -> Option<Operation> {
         "abs" => vectorised(|a: f32| canonical(a.abs())),
         "neg" => vectorised(|a: f32| canonical(-a)),
         "rcp" => vectorised(|a: f32| canonical(1.0 / a)),
-        "sqrt" => vectorised(|a: f32| canonical(a.sqrt())),
+        "sqrt" => vectorised(canonical_root),
         _ => return None,
     })
 }

@@ -219,3 +219,10 @@ pub fn flush_if(ftz: bool, value: f32) -> f32 {
 pub fn canonical(value: f32) -> f32 {
     f32::from_bits(if value.is_nan() { Format::F32.nan() } else { value.to_bits() })
 }
+
+/// Not `canonical(value.sqrt())`: the optimiser takes any NaN there for as good as another, and keeps the host's.
+#[inline(always)]
+pub fn canonical_root(value: f32) -> f32 {
+    let root = value.abs().sqrt().copysign(value);
+    f32::from_bits(if value >= 0.0 { root.to_bits() } else { Format::F32.nan() })
+}
