@@ -37,13 +37,12 @@ struct Values {
         case BF16: return __uint_as_float(bits << 16);
         case E5M2: return half(bits << 8);
         case E4M3: return (bits & 0x7f) == 0x7f ? half(0x7fff) : 256 * half((bits & 0x80) << 8 | (bits & 0x7f) << 7);
-        case BOOL: return bits != 0;
         default: return is_signed() ? double(extended(bits)) : double(bits);
         }
     }
     // Exact, however large the integers.
     __device__ double distance(u64 a, u64 b) const {
-        if (type < I64 || type == BOOL) return fabs(value(a) - value(b));
+        if (type < I64) return fabs(value(a) - value(b));
         if (is_signed()) a = extended(a) ^ 1ull << 63, b = extended(b) ^ 1ull << 63;
         return a > b ? a - b : b - a;
     }
