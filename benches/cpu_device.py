@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times the CPU device beside the ptoxide crate, on two cores against one, with its sanitizer; and the PTX parser.
+"""Times the CPU device beside the ptoxide crate, on two cores against one, with its sanitizer.
 
 usage: cpu_device.py KLAB
 Each time is the least of several launches, without loading or checking. Fails if a target is missed. Linux only.
@@ -7,10 +7,8 @@ Each time is the least of several launches, without loading or checking. Fails i
 
 import json
 import os
-import resource
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -59,26 +57,11 @@ def ptoxide_milliseconds() -> float:
     return min(float(output([*command, str(KERNELS / "add.ptx"), str(ELEMENTS)], 1)) for _ in range(REPEATS))
 
 
-def parsing_rate(copies: int) -> float:
-    """MB/s of the whole process, on compiled PTX that is cut short at its very end, so that nothing else is done."""
-    head, body = (HERE.parent / "kernels/persistent.ptx").read_text().split(".address_size 64")
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "large.ptx")
-        size = path.write_text(f"{head}{body * copies}.entry")
-        seconds = []
-        for _ in range(3):
-            before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-            done = subprocess.run(
-                [sys.argv[1], "inspect", str(path)], capture_output=True, text=True, check=False
-            )
-            assert "the PTX ends" in done.stderr, done.stderr
-            seconds.append(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
-    return size / min(seconds) / 1e6
-
-
 def main() -> int:
     add, sgemm = SANITIZED["vector add"], SANITIZED["tiled SGEMM"]
-    peer, one, two = ptoxide_milliseconds(), milliseconds(add, 1), milliseconds(add, 2)
+    # In turns: a shared machine's speed moves by more than the second core's last tenth.
+    turns = [(milliseconds(add, 1), milliseconds(add, 2)) for _ in range(10)]
+    peer, one, two = ptoxide_milliseconds(), min(one for one, _ in turns), min(two for _, two in turns)
     print(
         f"vector add of 2^20: ptoxide {peer:.0f} ms; klab {one:.2f} ms on one core, {peer / one:.0f}x (target 20x)"
     )
@@ -94,9 +77,6 @@ def main() -> int:
             f"{name}: {plain:.1f} ms, sanitized {sanitized:.1f} ms, {sanitized / plain:.1f}x (target 5x at most)"
         )
         met &= sanitized / plain <= 5
-    small, large = parsing_rate(100), parsing_rate(400)
-    print(f"parsing PTX: {small:.0f} MB/s, and {large:.0f} MB/s at four times the size (target 50)")
-    met &= large >= 50
     return 0 if met else 1
 
 

@@ -38,6 +38,11 @@ pub trait Device {
     /// 256-aligned. `label` is the buffer that fault messages name.
     fn allocate(&mut self, bytes: u64, label: &str) -> Result<Address>;
 
+    /// For what no kernel is given: initial, expected and saved values. A device that can keeps stray accesses out.
+    fn allocate_copy(&mut self, bytes: u64) -> Result<Address> {
+        self.allocate(bytes, "")
+    }
+
     fn free(&mut self, address: Address);
 
     /// Like `read`, it takes any range within one allocation or module variable.

@@ -33,7 +33,7 @@ impl Memory {
         if let Some(region) = self.regions.iter().find(fits) {
             return Ok(region.clone());
         }
-        let address = device.allocate(bytes.max(1), "a copy of klab's own")?;
+        let address = device.allocate_copy(bytes.max(1))?;
         Ok(self.keep(Region { address, bytes, guard: 0, named: false }))
     }
 

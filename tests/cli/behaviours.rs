@@ -101,6 +101,12 @@ fn a_fault_costs_only_its_variant_and_the_cpu_invents_no_time() {
 }
 
 #[test]
+fn a_stray_write_cannot_reach_the_saved_inputs() {
+    let folder = folder();
+    folder.replace("w.yaml", "twice", "leaps").klab(&["run", "w.yaml"]).exits(3).says("address");
+}
+
+#[test]
 fn what_a_kernel_prints_stays_text() {
     printing_stays_text_on("cpu");
 }

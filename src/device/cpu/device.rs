@@ -189,6 +189,10 @@ impl Device for Cpu {
         self.reserve(bytes, format!("`{label}`"))
     }
 
+    fn allocate_copy(&mut self, bytes: u64) -> Result<Address> {
+        self.reserve(bytes, "a copy of a buffer".into()).inspect(|&address| self.memory.hide(address))
+    }
+
     fn free(&mut self, address: Address) {
         self.memory.free(address);
     }

@@ -61,6 +61,8 @@ pub struct Region {
     pub label: String,
     pub bytes: Bytes,
     pub written: Written,
+    /// Only the host reaches it.
+    hidden: bool,
 }
 
 impl Memory {
@@ -80,7 +82,7 @@ impl Memory {
     fn place(&mut self, window: usize, bytes: u64, label: String) -> Option<u64> {
         let bytes = Bytes::zeroed(usize::try_from(bytes).ok().filter(|_| bytes <= MIDDLE)?)?;
         self.regions.resize_with(self.regions.len().max(window + 1), || None);
-        self.regions[window] = Some(Region { label, bytes, written: Written::default() });
+        self.regions[window] = Some(Region { label, bytes, written: Written::default(), hidden: false });
         Some(region_start(window))
     }
 
@@ -98,9 +100,14 @@ impl Memory {
         self.regions().map(|(_, region)| region.bytes.len() as u64).sum()
     }
 
+    pub fn hide(&mut self, address: u64) {
+        self.find(address, 0).into_iter().for_each(|(region, _)| region.hidden = true);
+    }
+
+    /// As a kernel sees it.
     #[inline(always)]
     pub fn region(&self, window: usize) -> Option<&Region> {
-        self.regions.get(window)?.as_ref()
+        self.regions.get(window)?.as_ref().filter(|region| !region.hidden)
     }
 
     pub fn regions(&self) -> impl Iterator<Item = (usize, &Region)> {

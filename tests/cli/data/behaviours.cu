@@ -11,7 +11,7 @@ KERNEL(first_half) { if (I < n / 2) y[I] = 2 * x[I]; }
 KERNEL(no_bounds_test) { y[I] = 2 * x[I % n]; }
 KERNEL(one_before) { if (I < n) y[I - 1] = 2 * x[I]; }
 KERNEL(spoils_input) { if (I < n) y[I] = 2 * x[I], x[I] = -1; }
-KERNEL(wild) { y[I + (1ll << 40)] = 0; }
+KERNEL(wild) { y[I + (65ll << 34)] = 0; }
 KERNEL(traps) { __trap(); }
 KERNEL(asserts) { assert(I < n); }
 KERNEL(prints) { if (I == 3) printf("thread %d \033[2J\n", I); if (I < n) y[I] = 2 * x[I]; }
@@ -24,3 +24,6 @@ KERNEL(reads_unwritten) { if (I < n) y[I] += x[I]; }
 __device__ int launches;
 KERNEL(needs_fresh_input) { if (I < n) { if (x[I] != I) __trap(); y[I] = 2 * x[I]; x[I] += 1; } }
 KERNEL(needs_fresh_variable) { if (I == 0 && atomicAdd(&launches, 1)) __trap(); if (I < n) y[I] = 2 * x[I]; }
+
+// On the CPU device, allocations lie 2^37 floats apart.
+KERNEL(leaps) { x[I + (1ll << 37)] = 0; }
