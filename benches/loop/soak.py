@@ -84,7 +84,7 @@ def main() -> None:
         assert result["status"] == SAVES[kind][1], f"save {number}, {kind}: {result}"
         seen[result["status"]] += 1
         if is_checkpoint:
-            time.sleep(1)  # for the spare worker to start
+            time.sleep(5)  # for the spare worker to start, and the history to catch up
             print(f"after {number} reloads: {usage(watch.process.pid, device)}")
     members = family(watch.process.pid)
     watch.process.kill()
