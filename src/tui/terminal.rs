@@ -51,8 +51,17 @@ impl Terminal {
 
     /// Stops the whole job as the terminal would have, and returns when it is continued.
     pub fn suspend(&mut self) -> io::Result<()> {
-        // SAFETY: `kill` touches no memory.
-        self.lend(|| unsafe { libc::kill(0, libc::SIGTSTP) }).map(drop)
+        // A job that klab leads is klab alone. A child stopped halfway through being started would hold up the
+        // thread that waits for it, and the shell would never hear that klab had stopped.
+        // SAFETY: none of these calls touches memory.
+        let stop = || unsafe {
+            if libc::getpgrp() == libc::getpid() {
+                libc::raise(libc::SIGTSTP)
+            } else {
+                libc::kill(0, libc::SIGTSTP)
+            }
+        };
+        self.lend(stop).map(drop)
     }
 
     pub fn edit(&mut self, path: &Path, line: u32) -> io::Result<io::Result<ExitStatus>> {
