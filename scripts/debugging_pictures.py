@@ -43,9 +43,7 @@ SESSIONS = {
 def follow(args: argparse.Namespace, folder: Path, workspace: str, steps: list[Step]) -> None:
     screen = Screen(folder / f"{workspace}.tmux", captures=None)
     command = [str(args.klab.resolve()), "--device", "cpu", "--color", "always", workspace]
-    screen.tmux(
-        "new-session", "-d", "-x", str(args.columns), "-y", str(args.rows), "-c", str(folder), *command
-    )
+    screen.open(folder, args.columns, args.rows, *command)
     try:
         screen.next_run(workspace)
         for step in steps:
@@ -56,7 +54,7 @@ def follow(args: argparse.Namespace, folder: Path, workspace: str, steps: list[S
                 image = screen_to_png.render((folder / f"{step.picture}.ansi").read_text("utf-8"), "dark")
                 screen_to_png.with_palette(image).save(args.into / f"{step.picture}.png", optimize=True)
     finally:
-        screen.tmux("kill-server")
+        screen.close()
 
 
 def main() -> None:

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,6 +28,12 @@ class Screen:
     def tmux(self, *args: str) -> str:
         command = ["tmux", "-u", "-f", os.devnull, "-S", str(self.socket), *args]
         return subprocess.run(command, check=True, capture_output=True, encoding="utf-8").stdout
+
+    def open(self, folder: Path, columns: int, rows: int, *command: str) -> None:
+        self.tmux("new-session", "-d", "-x", str(columns), "-y", str(rows), "-c", str(folder), *command)
+
+    def close(self) -> None:
+        self.tmux("kill-server")
 
     def press(self, *keys: str) -> None:
         self.tmux("send-keys", *keys)
@@ -62,6 +68,20 @@ class Screen:
                 sys.exit(f"FAILED: the screen does not show {missing}\n{text}")
             time.sleep(0.05)
 
+    def wait_for_sentence(self, meanwhile: Callable[[], None] = lambda: None) -> None:
+        """Waits until the probes that follow a run have ended."""
+        last_busy = start = time.monotonic()
+        # The top line may be empty for a moment between sampling and explaining.
+        while time.monotonic() < last_busy + 0.2:
+            meanwhile()
+            text = self.tmux("capture-pane", "-p")
+            heading = "\n".join(text.splitlines()[:2])
+            if BUSY.search(heading) or "explaining" in heading:
+                last_busy = time.monotonic()
+            if last_busy > start + PATIENCE_SECONDS:
+                sys.exit(f"FAILED: klab is still at work\n{text}")
+            time.sleep(0.02)
+
     def capture(self, name: str) -> None:
         if self.captures:
             # Long enough for the buffer's picture to follow the verdict.
@@ -73,11 +93,11 @@ class Screen:
 def opened(args: argparse.Namespace, workspace: Path) -> Iterator[Screen]:
     screen = Screen(workspace.with_suffix(".tmux"), args.captures)
     command = [str(args.klab.resolve()), "--device", args.device, "--color", "always", workspace.name]
-    screen.tmux("new-session", "-d", "-x", "120", "-y", "36", "-c", str(workspace.parent), *command)
+    screen.open(workspace.parent, 120, 36, *command)
     try:
         yield screen
     finally:
-        screen.tmux("kill-server")
+        screen.close()
 
 
 def save(path: Path, text: str) -> None:

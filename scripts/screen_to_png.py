@@ -16,6 +16,17 @@ THEMES: dict[str, tuple[Rgb, Rgb]] = {
     "dark": ((220, 223, 228), (20, 22, 28)),
     "light": ((36, 41, 47), (255, 255, 255)),
 }
+# Black, red, green, yellow, blue, magenta, cyan and white, which each terminal chooses for itself.
+BASIC_COLORS: list[Rgb] = [
+    (0, 0, 0),
+    (255, 95, 95),
+    (0, 175, 95),
+    (215, 135, 0),
+    (0, 135, 255),
+    (175, 95, 215),
+    (0, 175, 175),
+    (220, 223, 228),
+]
 # Fonts leave gaps between these, so they are drawn: each is the arms that it has, and their thickness.
 LINES = {
     **{sign: (arms, 1) for sign, arms in zip("─│╭╮╰╯", ["lr", "ud", "rd", "ld", "ru", "lu"])},
@@ -47,7 +58,7 @@ def xterm_color(index: int) -> Rgb:
         grey = 8 + 10 * (index - 232)
         return grey, grey, grey
     if index < 16:
-        return 205 * (index & 1), 205 * (index >> 1 & 1), 205 * (index >> 2 & 1)
+        return BASIC_COLORS[index % 8]
     red, green, blue = ([0, 95, 135, 175, 215, 255][(index - 16) // place % 6] for place in (36, 6, 1))
     return red, green, blue
 
@@ -58,6 +69,8 @@ def restyled(style: Style, codes: list[int]) -> Style:
             style = replace(style, foreground=xterm_color(index))
         case [48, 5, index, *rest]:
             style = replace(style, background=xterm_color(index))
+        case [code, *rest] if 30 <= code <= 37 or 90 <= code <= 97:
+            style = replace(style, foreground=xterm_color(code % 10))
         case [code, *rest]:
             style = {
                 0: Style(),
@@ -108,7 +121,8 @@ def shapes(letter: str) -> list[Box] | None:
     return None
 
 
-def render(capture: str, theme: str) -> Image.Image:
+def render(capture: str, theme: str, cursor: tuple[int, int] | None = None) -> Image.Image:
+    """Draws a captured screen. A capture has no cursor, so `cursor` may give its column and row."""
     rows = parse(capture)
     ink, paper = THEMES[theme]
     size = (max(map(len, rows)) * CELL_WIDTH + 2 * MARGIN, len(rows) * CELL_HEIGHT + 2 * MARGIN)
@@ -129,6 +143,9 @@ def render(capture: str, theme: str) -> Image.Image:
                 draw.rectangle((x + left, y + top, x + right, y + bottom), front)
             if style.underline:
                 draw.line((x, y + CELL_HEIGHT - 2, x + CELL_WIDTH, y + CELL_HEIGHT - 2), front)
+    if cursor:
+        x, y = MARGIN + cursor[0] * CELL_WIDTH, MARGIN + cursor[1] * CELL_HEIGHT
+        draw.rectangle((x, y, x + 1, y + CELL_HEIGHT - 1), ink)
     return image
 
 

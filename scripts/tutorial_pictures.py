@@ -49,8 +49,7 @@ class Reader:
             subprocess.run([self.klab, *arguments], cwd=self.folder, check=True)
             return
         self.screen = Screen(self.folder / f"{arguments[-1]}.tmux", captures=None)
-        window = ["-x", str(COLUMNS), "-y", str(ROWS), "-c", str(self.folder)]
-        self.screen.tmux("new-session", "-d", *window, self.klab, *arguments, "--color", "always")
+        self.screen.open(self.folder, COLUMNS, ROWS, self.klab, *arguments, "--color", "always")
         self.screen.next_run("opened")
 
     def edit(self, file: Path, diff: str) -> None:
@@ -75,11 +74,12 @@ class Reader:
 
     def take_picture(self, name: str) -> None:
         if self.screen:
+            self.screen.wait_for_sentence()
             Screen(self.screen.socket, self.captures).capture(name)
 
     def quit(self) -> None:
         if self.screen:
-            self.screen.tmux("kill-server")
+            self.screen.close()
             self.screen = None
 
     def follow(self, page: str) -> None:
