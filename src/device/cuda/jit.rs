@@ -46,6 +46,12 @@ struct Options<'a> {
     _logs: &'a mut Logs,
 }
 
+/// Returns whether the linker would make slower code than the loader, which programs use. It compiles each file as one
+/// of several, and so ignores `setmaxnreg`.
+pub fn needs_whole_program(ptx: &Blob) -> bool {
+    String::from_utf8_lossy(ptx.bytes()).contains("setmaxnreg.")
+}
+
 /// Returns whether the linker refused PTX that the loader takes. A function that returns several values in registers,
 /// for one, does not follow the calling convention that linking needs.
 pub fn is_unlinkable(failure: &Failure) -> bool {
@@ -131,7 +137,7 @@ impl Assembler {
         // SAFETY: it writes to this local.
         unsafe { call!(cuCtxGetCurrent(&mut context))? };
         let context = context.expose_provenance();
-        texts.par_iter().try_for_each(|text| {
+        texts.par_iter().filter(|text| !needs_whole_program(text)).try_for_each(|text| {
             // SAFETY: this is the primary context, which is never released, and threads may share it.
             unsafe { call!(cuCtxSetCurrent(std::ptr::with_exposed_provenance_mut(context)))? };
             self.assemble(text, "").or_log("compile PTX ahead of loading it");

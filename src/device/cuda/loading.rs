@@ -55,20 +55,25 @@ impl LoadedImage {
     }
 
     fn from_ptx(assembler: &Assembler, ptx: &Blob, label: &str) -> Result<Self> {
+        if jit::needs_whole_program(ptx) {
+            return Self::from_unlinked_ptx(assembler, ptx, label);
+        }
         match assembler.assemble(ptx, label) {
             Ok(compiled) => {
                 let globals = Cubin::parse(compiled.image.bytes())?.globals();
                 let module = Module::load(compiled.image.bytes()).map_err(refusal)?;
                 Ok(Self { module, log: compiled.log, globals, code: Code::Cubin(compiled.image) })
             }
-            Err(failure) if jit::is_unlinkable(&failure) => {
-                let file = SourceFile { name: label.into(), text: ptx.clone() };
-                let globals = kernel::from_image(&file, None, &assembler.arch)?.globals;
-                let (module, log) = assembler.load_unlinked(ptx, label)?;
-                Ok(Self { module, log, globals, code: Code::FromPtx(ptx.id()) })
-            }
+            Err(failure) if jit::is_unlinkable(&failure) => Self::from_unlinked_ptx(assembler, ptx, label),
             Err(failure) => Err(failure.into()),
         }
+    }
+
+    fn from_unlinked_ptx(assembler: &Assembler, ptx: &Blob, label: &str) -> Result<Self> {
+        let (module, log) = assembler.load_unlinked(ptx, label)?;
+        let file = SourceFile { name: label.into(), text: ptx.clone() };
+        let globals = kernel::from_image(&file, None, &assembler.arch)?.globals;
+        Ok(Self { module, log, globals, code: Code::FromPtx(ptx.id()) })
     }
 
     /// Loads a cubin. If the driver is too old for one that klab compiled, it gets the PTX of the same compile. PTX

@@ -135,6 +135,17 @@ fn ptx_that_the_linker_refuses_is_compiled_by_the_loader() {
 }
 
 #[test]
+#[ignore = "needs c++ and CUDA's wheels"]
+fn ptx_that_trades_registers_keeps_them() {
+    let machine = Machine::new("13.0", 90);
+    let ptx = ".version 8.0\n.target sm_90a\n.address_size 64\n\
+        .visible .entry parts(.param .u64 out) .maxntid 384 .minnctapersm 1 { setmaxnreg.dec.sync.aligned.u32 24; ret; }";
+    machine.folder.write("parts.ptx", ptx).write("w.yaml", PARTS.replace("block: 1", "block: 384"));
+    let run = &machine.klab("run w.yaml --json").exits(0).json()["runs"][0];
+    assert_eq!(run["launches"][0]["resources"]["registers"], 168);
+}
+
+#[test]
 #[ignore = "needs an NVIDIA GPU"]
 fn gpu_runs_ptx_that_is_stamped_too_new_or_cannot_be_linked() {
     let folder = Folder::with_examples();

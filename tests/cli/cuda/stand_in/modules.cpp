@@ -58,7 +58,8 @@ CUresult compile(CUlinkState_st& state, const std::string& ptx, bool is_for_link
   };
   bool succeeded = ptxas(state.flags);
   // The linker compiles with -c. CUDA 12's wheels have no nvlink, so that is used only where it changes the answer.
-  if (succeeded && is_for_linker && contains(log, "disabling ABI")) succeeded = ptxas(state.flags + " -c");
+  bool differs = contains(log, "disabling ABI") || contains(ptx, "setmaxnreg");
+  if (succeeded && is_for_linker && differs) succeeded = ptxas(state.flags + " -c");
   if (succeeded) {
     state.cubin = read_all(file = fopen(cubin.c_str(), "re"));
     fclose(file);
