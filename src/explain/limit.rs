@@ -50,8 +50,12 @@ fn busiest_unit(launch: &Launch) -> Option<String> {
         (Counter::MemorySpeedOfLight, "the memory system"),
         (Counter::ComputeSpeedOfLight, "instruction throughput"),
     ];
-    let uses =
-        Vec::from_iter(units.iter().filter_map(|(counter, name)| Some((launch.share(*counter)?, name))));
+    let share = |counter| match (counter, launch.share(Counter::MemorySpeedOfLight)) {
+        // The L2's own figure has units that the speed of light leaves out, and they are busy in any copy through DRAM.
+        (Counter::L2Throughput, Some(memory)) => Some(launch.share(counter)?.min(memory)),
+        _ => launch.share(counter),
+    };
+    let uses = Vec::from_iter(units.iter().filter_map(|(counter, name)| Some((share(*counter)?, name))));
     let most = uses.iter().map(|(used, _)| *used).fold(0.0, f64::max);
     let (used, name) = uses.into_iter().find(|(used, _)| *used >= BUSY.max(NEARLY * most))?;
     Some(format!("{name}, at {} of peak", percent(used)))

@@ -218,6 +218,10 @@ fn the_step_that_changed_is_the_one_explained() {
 fn with_no_baseline_the_limit_is_named() {
     let limit = |kernel: Kernel| explain_steps(&[], &[kernel]).sentence().unwrap_or_default();
     assert_eq!(limit(healthy()), "Limited by DRAM bandwidth, at 84% of peak.");
+    // An H200 gave these figures for a saxpy.
+    let streaming =
+        healthy().with(&[(DramThroughput, 70.1), (L2Throughput, 78.1), (MemorySpeedOfLight, 70.1)]);
+    assert_eq!(limit(streaming), "Limited by DRAM bandwidth, at 70% of peak.");
     assert_eq!(limit(conflicted()), "Limited by L1 and shared memory, at 92% of peak.");
     assert_eq!(
         limit(healthy().with(&[(TensorActive, 91.0), (ComputeSpeedOfLight, 91.0)])),
