@@ -1,5 +1,6 @@
 """Rivals for the tests on a GPU. As a script, it prints the time of one under a CUDA graph, in microseconds."""
 
+import ctypes
 import sys
 from typing import Any
 
@@ -16,7 +17,11 @@ def attention(a: Any, b: Any) -> Any:
 
 
 def fills_and_copies(a: Any, b: Any) -> Any:
-    total = torch.empty_like(a).zero_()
+    total = torch.empty_like(a)
+    # PyTorch fills with a kernel of its own, where cuDNN and cuBLAS call the driver.
+    stream = ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)
+    fill = ctypes.CDLL("libcuda.so.1").cuMemsetD8Async
+    assert fill(ctypes.c_void_p(total.data_ptr()), 0, ctypes.c_size_t(total.nbytes), stream) == 0
     total += a.clone().float().softmax(-1).to(a.dtype)
     return (total + b).t()
 

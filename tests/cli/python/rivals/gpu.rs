@@ -54,17 +54,18 @@ fn rival(folder: &Folder, command: &[&str]) -> (Value, String) {
 #[ignore = "needs a GPU and PyTorch"]
 fn a_matmul_takes_as_long_as_in_a_graph_and_is_recorded_once() {
     let folder = folder("matmul");
-    let (first, log) = rival(&folder, &["save", "w.yaml"]);
+    let (first, log) = rival(&folder, &["run", "w.yaml"]);
     let time =
         first["timing"]["median_us"].as_f64().unwrap_or_else(|| panic!("{}\n{log}", first["not_timed"]));
+    // Python lists its own folder, so this comes before anything is added there.
+    let (_, log) = rival(&folder, &["save", "w.yaml"]);
+    assert!(!log.contains("recording what"), "{log}");
     let script =
         Output::of(Command::new("python3").args(["ref.py", "matmul", "2048"]).current_dir(folder.path("")));
     let in_graph: f64 = script.exits(0).stdout.trim().parse().unwrap();
     println!("in PyTorch's own graph: {in_graph} µs");
     assert!((0.7..1.4).contains(&(time / in_graph)), "{time} µs, and {in_graph} µs in a graph");
     assert!(rival(&folder, &["replay", "w.klab"]).0["timing"].is_object());
-    let (_, log) = rival(&folder, &["run", "w.yaml"]);
-    assert!(!log.contains("recording what"), "{log}");
 }
 
 #[test]
