@@ -135,7 +135,7 @@ impl Cupti {
     }
 
     /// Leaves the driver, which serves only one copy at a time.
-    pub fn detach(self) {
+    fn detach(self) {
         // SAFETY: the call takes no arguments. It needs the GPU to be idle and the records flushed, as `prove` left them.
         let status = unsafe {
             self.library.get::<unsafe extern "C" fn() -> u32>("cuptiFinalize").map(|finalize| finalize())

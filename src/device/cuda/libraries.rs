@@ -29,16 +29,11 @@ pub fn start_libraries() -> Result<StartedLibraries, Failure> {
     let driver = Driver::open(0, &turns)?;
     let platform = driver.platform();
     let mut queue = Queue::new(Support::load(&Assembler::new(&driver, Mode::Normal))?)?;
-    let cupti = Cupti::start(FoundCopies::search(), platform, &mut queue).map(|cupti| {
-        let path = cupti.path.clone();
-        // The counters may come from another copy.
-        cupti.detach();
-        path
-    });
-    let cublas = start_first(&Cublas::search(), platform, |path| Cublas::start(path).map(|_| path.into()));
-    // Profiling would disturb another klab's timing.
+    // Profiling would disturb another klab's timing. It comes first, because it cannot start once CUPTI has been detached.
     let counters =
         turns.wait_for(Purpose::Timing).and_then(|()| Profiling::new(platform, 0).prove(&mut queue));
+    let cupti = Cupti::start(FoundCopies::search(), platform, &mut queue).map(|cupti| cupti.path);
+    let cublas = start_first(&Cublas::search(), platform, |path| Cublas::start(path).map(|_| path.into()));
     Ok(StartedLibraries { platform, cupti, cublas, counters: counters.map_err(Failure::from) })
 }
 

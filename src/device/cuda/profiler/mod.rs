@@ -59,10 +59,12 @@ impl Profiling {
     /// Counts one of klab's own kernels, to show that this user can. Returns the path of the CUPTI that did it.
     pub fn prove(&mut self, queue: &mut Queue) -> Result<PathBuf> {
         let api = load(&mut self.api, self.platform)?;
-        self.counting.collect(api, Arithmetic::default(), Ranges::Kernels(1), |session| {
+        let counted = self.counting.collect(api, Arithmetic::default(), Ranges::Kernels(1), |session| {
             session.pass(|| spin(queue, 0).and_then(|()| queue.wait(INTERNAL_TIMEOUT)))
-        })?;
-        Ok(api.path.clone())
+        });
+        // Timing may use another copy, and the driver serves only one at a time.
+        api.finalize();
+        counted.map(|_| api.path.clone())
     }
 }
 

@@ -177,6 +177,12 @@ impl<'a> Sampler<'a> {
                 ..Params::zeroed()
             })?;
             let header = self.received.header();
+            tracing::debug!(
+                "received {} samples at {} instructions; {} more are in no known kernel",
+                header.totalSamples,
+                header.totalNumPcs,
+                header.nonUsrKernelsTotalSamples
+            );
             tally.dropped += header.droppedSamples;
             for record in std::slice::from_raw_parts(header.pPcData, header.totalNumPcs) {
                 let samples =
