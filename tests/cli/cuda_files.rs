@@ -177,6 +177,17 @@ fn a_file_with_a_kernel_that_launches_kernels_is_linked_with_the_device_runtime(
     folder.klab(&["run", "w.yaml", "--device", "cpu"]).exits(4).says("a kernel that launches kernels");
 }
 
+#[test]
+#[ignore = "needs an NVIDIA GPU, NVRTC and nvcc"]
+fn gpu_runs_a_kernel_that_launches_kernels() {
+    let parent = "__global__ void parent(int* y) { if (threadIdx.x == 0) k<<<1, 4>>>(y); }";
+    let folder = with_source(&format!("{HOST_CODE}{}{parent}\n", kernel("7")), "entry: parent");
+    let run = |code| folder.klab(&["run", "w.yaml", "--device", "cuda", "--json"]).exits(code).json();
+    assert!(run(0)["runs"][0]["timing"].is_object());
+    folder.replace("k.cu", "k<<<1, 4>>>", "k<<<1, 3>>>");
+    run(1);
+}
+
 /// Defines `value` through a variable, an inlined function and a file-local name, beside a kernel that cannot be linked.
 const VALUE_FILE: &str = "extern __device__ int bias;\n__device__ int missing();\n\
     static __device__ __noinline__ int local(int x) { return x + 1; }\n\
