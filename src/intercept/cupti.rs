@@ -37,6 +37,7 @@ pub enum Watched {
     Alter,
     Destroy,
     EncodeIm2col,
+    CreateTexture,
 }
 
 impl Watched {
@@ -100,6 +101,7 @@ const WATCHED: &[(Id, Watched)] = &[
     (Id::CUPTI_DRIVER_TRACE_CBID_cuGraphNodeSetEnabled, Watched::Alter),
     (Id::CUPTI_DRIVER_TRACE_CBID_cuGraphExecDestroy, Watched::Destroy),
     (Id::CUPTI_DRIVER_TRACE_CBID_cuTensorMapEncodeIm2col, Watched::EncodeIm2col),
+    (Id::CUPTI_DRIVER_TRACE_CBID_cuTexObjectCreate, Watched::CreateTexture),
 ];
 
 /// The fields of a `CUpti_CallbackData`.

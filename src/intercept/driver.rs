@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use cudarc::driver::sys::{CUdevice_attribute, CUmemorytype, CUpointer_attribute};
 
-use super::im2col::Im2colMaps;
 use super::launch::Contents;
 use super::memory::ProgramMemory;
+use super::process::Process;
 use super::protocol::{Arg, Returned};
 use super::tensor_map::{self, TensorMap};
 use super::textures::Object;
@@ -26,7 +26,7 @@ pub const PLAUSIBLE: Range<u64> = 1 << 32..1 << 49;
 pub struct GpuMemory<'a, 't> {
     pub thread: &'a mut Thread<'t>,
     pub module: u64,
-    pub im2col_maps: &'a Im2colMaps,
+    pub process: &'a Process,
 }
 
 impl ProgramMemory for GpuMemory<'_, '_> {
@@ -49,7 +49,7 @@ impl ProgramMemory for GpuMemory<'_, '_> {
     }
 
     fn tensor_map(&mut self, bytes: &[u8; tensor_map::BYTES]) -> Result<Option<TensorMap>> {
-        if let Some(map) = self.im2col_maps.find(bytes) {
+        if let Some(map) = self.process.im2col_maps.find(bytes) {
             return Ok(Some(map));
         }
         for map in TensorMap::candidates(bytes) {
@@ -61,7 +61,7 @@ impl ProgramMemory for GpuMemory<'_, '_> {
     }
 
     fn texture(&mut self, handle: u64, is_surface: bool) -> Result<Object> {
-        self.thread.texture(handle, is_surface)
+        self.thread.texture(handle, is_surface, &self.process.border_colours)
     }
 
     fn read_array(&mut self, handle: u64, texture: &Texture) -> Result<Contents> {

@@ -6,6 +6,7 @@
 //! one call of a Python function, so that it can be timed.
 
 mod blocks;
+mod borders;
 mod choosing;
 mod cpu;
 mod cupti;

@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use parking_lot::Mutex;
 
 use super::Selection;
+use super::borders::BorderColours;
 use super::choosing::{Choice, Chooser};
 use super::cupti::{self, DriverCall, Subscription, Watched};
 use super::graph::Graphs;
@@ -29,6 +30,7 @@ pub struct Process {
     pub modules: Modules,
     pub graphs: Graphs,
     pub im2col_maps: Im2colMaps,
+    pub border_colours: BorderColours,
     /// Only a launching thread locks this.
     pub chooser: Mutex<Chooser>,
     /// How many streams are recording a graph.
@@ -54,6 +56,7 @@ impl Process {
             modules: Modules::default(),
             graphs: Graphs::default(),
             im2col_maps: Im2colMaps::default(),
+            border_colours: BorderColours::default(),
             chooser: Mutex::default(),
             recordings: AtomicU64::new(0),
             steps_left: AtomicU64::new(0),
@@ -119,6 +122,7 @@ impl Process {
             }
             Watched::Alter => self.graphs.give_up(thread, &call, first),
             Watched::EncodeIm2col => self.im2col_maps.record(thread, &call),
+            Watched::CreateTexture => self.border_colours.record(thread, &call),
             Watched::Destroy => self.graphs.forget(thread, first),
         }
     }

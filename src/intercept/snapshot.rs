@@ -72,8 +72,7 @@ impl Stop<'_, '_> {
         let geometry = function.complete(thread, pending.geometry)?;
         let subject = Subject { symbol, image, artifact, arch, geometry, params, inventory };
         let bytes_held = self.process.chooser.lock().bytes_held();
-        let memory =
-            &mut GpuMemory { thread, module: function.module, im2col_maps: &self.process.im2col_maps };
+        let memory = &mut GpuMemory { thread, module: function.module, process: self.process };
         let snapshot = Snapshot::read(memory, subject, self.selection.max_bytes, bytes_held)?;
         launch(memory.thread)?;
         memory.thread.synchronize()?;

@@ -12,6 +12,7 @@ use cudarc::driver::sys::{
     CUresourcetype,
 };
 
+use super::borders::BorderColours;
 use super::launch::Contents;
 use super::memory::ProgramMemory;
 use super::thread::{Memory, Thread, array, space, word};
@@ -48,9 +49,9 @@ pub enum Texels {
 impl Object {
     /// Refuses what a workspace cannot describe.
     pub fn check_is_describable(&self) -> Result<()> {
-        let has_colour = |it: &Sampling| it.border != [0; 4] && it.address.contains(&AddressMode::Border);
-        if self.texture.sampling.as_ref().is_some_and(has_colour) {
-            return Err(refusal("its texture has a border colour other than zeros"));
+        let has_payload = |bits: &u32| f32::from_bits(*bits).is_nan() && *bits != f32::NAN.to_bits();
+        if self.texture.sampling.is_some_and(|it| it.has_border() && it.border.iter().any(has_payload)) {
+            return Err(refusal("its texture's border colour is a NaN with a sign or a payload"));
         }
         Ok(())
     }
@@ -102,7 +103,7 @@ fn element(format: u32) -> Result<DType> {
 
 impl Thread<'_> {
     /// Returns the object that has this handle.
-    pub fn texture(&mut self, handle: u64, is_surface: bool) -> Result<Object> {
+    pub fn texture(&mut self, handle: u64, is_surface: bool, borders: &BorderColours) -> Result<Object> {
         let function = if is_surface { "cuSurfObjectGetResourceDesc" } else { "cuTexObjectGetResourceDesc" };
         let resource = self.description(function, size_of::<Resource>(), handle)?;
         // Each member of the union starts with its memory. The two kinds of plain memory go on alike.
@@ -124,7 +125,11 @@ impl Thread<'_> {
             Object { texture, texels: Texels::At(memory) }
         };
         if !is_surface {
-            object.texture.sampling = Some(self.sampling(handle, &object.texture)?);
+            let mut sampling = self.sampling(handle, &object.texture)?;
+            if sampling.has_border() {
+                sampling.border = borders.of(self, handle)?;
+            }
+            object.texture.sampling = Some(sampling);
         }
         Ok(object)
     }
@@ -179,9 +184,7 @@ impl Thread<'_> {
             address: std::array::from_fn(mode),
             has_normalized_coordinates: has(sys::CU_TRSF_NORMALIZED_COORDINATES),
             has_normalized_values: is_narrow_integer && !has(sys::CU_TRSF_READ_AS_INTEGER),
-            border: std::array::from_fn(|channel| {
-                given.u32(offset_of!(Description, borderColor) + 4 * channel)
-            }),
+            border: [0; 4],
         })
     }
 

@@ -31,6 +31,17 @@ pub enum TextureShape {
     LayeredCube,
 }
 
+impl TextureShape {
+    /// Returns how many axes one layer or face has.
+    pub fn axes(self) -> usize {
+        match self {
+            Self::Linear => 1,
+            Self::Plain(axes) | Self::Layered(axes) => axes.into(),
+            Self::Cube | Self::LayeredCube => 2,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Sampling {
     /// Fetches interpolate between texels.
@@ -40,8 +51,14 @@ pub struct Sampling {
     pub has_normalized_coordinates: bool,
     /// Integers of 8 and 16 bits are read as floats from 0 or -1 to 1.
     pub has_normalized_values: bool,
-    /// The bits of each channel outside a texture whose mode is `Border`.
+    /// The bits of CUDA's `borderColor`, whose four floats lie outside a texture whose mode is `Border`.
     pub border: [u32; 4],
+}
+
+impl Sampling {
+    pub fn has_border(&self) -> bool {
+        self.address.contains(&AddressMode::Border)
+    }
 }
 
 /// What a coordinate outside a texture means. The values are CUDA's.

@@ -308,6 +308,11 @@ pub const SAMPLING: &[Key] = &[
         Any(&[Word(ADDRESS_MODES), List(&Word(ADDRESS_MODES))]),
         "What a coordinate outside the texture means, for every axis or for each in the buffer's order.",
     ),
+    key(
+        "border",
+        SCALARS,
+        "The colour outside a texture with `address: border`, for every channel or for each.",
+    ),
     key("normalized", Boolean, "Whether coordinates run from 0 to 1."),
     key("read", Word(READ_MODES), "Whether integers are read as they are, or as floats of at most 1."),
 ];

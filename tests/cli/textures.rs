@@ -39,6 +39,7 @@ fn each_address_mode_and_filter_follows_its_formula() {
     for (keys, coordinates, expected) in [
         ("filter: point", [-3.0, 0.99, 1.0, 9.0], "[256, 256, 512, 1024]"),
         ("address: border", [-0.01, 0.0, 3.99, 4.0], "[0, 256, 1024, 0]"),
+        ("address: border, border: 1 / 4", [-0.01, 0.0, 3.99, 4.0], "[0.25, 256, 1024, 0.25]"),
         ("address: wrap, normalized: true", [-0.125, 0.25, 1.0, 2.5], "[1024, 512, 256, 768]"),
         ("address: mirror, normalized: true", [-0.125, 1.125, 1.875, 2.375], "[256, 1024, 256, 512]"),
         // A weight has 8 bits, so 0.1 becomes 26/256.
@@ -118,6 +119,8 @@ fn misuse_is_explained() {
         .says("nothing wrote");
     for (buffer, keys, message) in [
         (LINE, "address: wrap", "needs normalized coordinates"),
+        (LINE, "border: 1", "`border` needs `address: border`"),
+        (LINE, "address: border, border: [1, 2]", "one for each channel"),
         (LINE, "channels: 3", "1, 2 or 4 channels"),
         (PLANE, "channels: 2", "must hold the 2 channels"),
         (PLANE, "layout: cubemap", "no cubemap texture"),

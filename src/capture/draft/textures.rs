@@ -44,18 +44,20 @@ impl Renderer<'_, '_> {
         let Some(sampling) = texture.sampling else {
             return Some(format!("surface: {{{}}}", keys.join(", ")));
         };
-        keys.extend(sampling_keys(sampling, texture.shape));
+        keys.extend(sampling_keys(sampling, texture));
         Some(format!("texture: {{{}}}", keys.join(", ")))
     }
 }
 
-fn sampling_keys(sampling: Sampling, shape: TextureShape) -> Vec<String> {
+fn sampling_keys(sampling: Sampling, texture: &Texture) -> Vec<String> {
     let mut keys = Vec::from_iter(sampling.has_normalized_values.then(|| "read: normalized".into()));
-    let axes = match shape {
-        TextureShape::Linear => return keys,
-        TextureShape::Plain(axes) | TextureShape::Layered(axes) => axes.into(),
-        TextureShape::Cube | TextureShape::LayeredCube => 2,
-    };
+    if texture.shape == TextureShape::Linear {
+        return keys;
+    }
+    // A GPU keeps a line as a plane of one row, so a border above and below it takes part in its filtering.
+    let has_border_rows =
+        texture.shape == TextureShape::Plain(1) && sampling.address[1] == AddressMode::Border;
+    let axes = if has_border_rows { 2 } else { texture.shape.axes() };
     keys.push(format!("filter: {}", if sampling.is_linear { "linear" } else { "point" }));
     // Without normalized coordinates, CUDA clamps where a program asks to wrap or to mirror.
     let word = |mode: &AddressMode| match mode {
@@ -65,8 +67,22 @@ fn sampling_keys(sampling: Sampling, shape: TextureShape) -> Vec<String> {
         _ => "clamp",
     };
     let modes = Vec::from_iter(sampling.address[..axes].iter().rev().map(word));
-    let are_alike = modes.iter().all(|mode| *mode == modes[0]);
+    let are_alike = !has_border_rows && modes.iter().all(|mode| *mode == modes[0]);
     keys.push(format!("address: {}", if are_alike { modes[0].into() } else { list(&modes) }));
+    let colour = &sampling.border[..texture.channels as usize];
+    if modes.contains(&"border") && colour.iter().any(|bits| *bits != 0) {
+        keys.push(format!("border: {}", list(&Vec::from_iter(colour.iter().copied().map(float)))));
+    }
     keys.extend(sampling.has_normalized_coordinates.then(|| "normalized: true".into()));
     keys
+}
+
+/// Writes the float with these bits. A workspace reads it as an `f64`, so it gets all the digits that make that exact.
+fn float(bits: u32) -> String {
+    match f64::from(f32::from_bits(bits)) {
+        f64::INFINITY => ".inf".into(),
+        f64::NEG_INFINITY => "-.inf".into(),
+        value if value.is_nan() => ".nan".into(),
+        value => format!("{value:?}"),
+    }
 }

@@ -4,7 +4,7 @@ use super::Planner;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::plan::{AddressMode, Buffer, BufferId, Element, Sampling, Texture, TextureShape};
 use crate::tensor::Layout;
-use crate::workspace::{Span, Text, model};
+use crate::workspace::{Located, Span, Text, model};
 
 const FACES: u64 = 6;
 
@@ -23,9 +23,31 @@ impl Planner<'_, '_> {
         if self.gpu.arch.is_amd() {
             return self.refuse(span, invalid("klab passes textures and surfaces only to NVIDIA's kernels"));
         }
-        let texture = self.accept(span, describe(declared, &buffer, channels?.unwrap_or(1)))?;
+        let mut texture = self.accept(span, describe(declared, &buffer, channels?.unwrap_or(1)))?;
+        if let Some(colour) = &declared.border
+            && let Some(sampling) = &mut texture.sampling
+        {
+            if !sampling.has_border() {
+                return self.refuse(colour.span, invalid("`border` needs `address: border`"));
+            }
+            sampling.border = self.border_colour(colour, texture.channels as usize)?;
+        }
         let kind = if declared.is_surface { "surface" } else { "texture" };
         Some((id, texture, format!("{kind} of {} {}", buffer.name, buffer.signature())))
+    }
+
+    fn border_colour(&mut self, colour: &Located<Vec<Text>>, channels: usize) -> Option<[u32; 4]> {
+        let numbers = self.each(&colour.value, Self::number)?;
+        if numbers.len() != 1 && numbers.len() != channels {
+            let error =
+                invalid(format!("`border` has {} numbers, and `channels` is {channels}", numbers.len()));
+            return self.refuse(colour.span, error.help("give one number, or one for each channel"));
+        }
+        let mut bits = [0; 4];
+        for (bits, number) in bits[..channels].iter_mut().zip(numbers.iter().cycle()) {
+            *bits = (number.as_f64() as f32).to_bits();
+        }
+        Some(bits)
     }
 }
 
@@ -77,7 +99,7 @@ fn describe(declared: &model::Texture, buffer: &Buffer, channels: u32) -> Result
     if strides(buffer.strides.as_deref()) != strides(None) {
         return Err(invalid(format!("`{name}` has `strides`, and a texture's buffer must be contiguous")));
     }
-    let sampling = if declared.is_surface { None } else { Some(sampling(declared)?) };
+    let sampling = if declared.is_surface { None } else { Some(sampling(declared, shape)?) };
     let pitch = size[0] * dtype.size() * u64::from(channels);
     let texture = Texture { dtype, channels, shape, size, pitch, sampling };
     if declared.has_normalized_values && (dtype.is_float() || dtype.size() == 4) {
@@ -92,15 +114,12 @@ fn describe(declared: &model::Texture, buffer: &Buffer, channels: u32) -> Result
     Ok(texture)
 }
 
-fn sampling(declared: &model::Texture) -> Result<Sampling, Diagnostic> {
+fn sampling(declared: &model::Texture, shape: TextureShape) -> Result<Sampling, Diagnostic> {
     let has_normalized_coordinates = declared.has_normalized_coordinates == Some(true);
     let mut address = [AddressMode::Clamp; 3];
-    // The list has the buffer's order, in which x comes last. A single mode is for every axis.
-    let given = declared.address.iter().rev().cycle().take(if declared.address.len() == 1 {
-        3
-    } else {
-        declared.address.len()
-    });
+    // A single mode is for every axis that the texture has. A list has the buffer's order, in which x comes last.
+    let count = if declared.address.len() == 1 { shape.axes() } else { declared.address.len() };
+    let given = declared.address.iter().rev().cycle().take(count);
     for (mode, &word) in address.iter_mut().zip(given) {
         *mode = match word {
             "clamp" => AddressMode::Clamp,

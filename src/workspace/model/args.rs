@@ -117,6 +117,8 @@ pub struct Texture {
     pub is_linear: Option<bool>,
     /// One of `keys::ADDRESS_MODES` for every axis, or one for each.
     pub address: Vec<&'static str>,
+    /// One number for every channel, or one for each.
+    pub border: Option<Located<Vec<Text>>>,
     pub has_normalized_coordinates: Option<bool>,
     pub has_normalized_values: bool,
 }

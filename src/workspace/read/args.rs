@@ -184,6 +184,7 @@ impl Reader<'_> {
             layout,
             is_linear,
             address: address.unwrap_or_default(),
+            border: self.optional(&fields, "border", Self::numbers),
             has_normalized_coordinates: self.optional(&fields, "normalized", Self::boolean),
             has_normalized_values,
             buffer: buffer?,

@@ -214,7 +214,12 @@ CUresult cuMemcpy3D(const CUDA_MEMCPY3D* copy) {
   return std::memcpy(to, from, copy->WidthInBytes * copy->Height * copy->Depth), CUDA_SUCCESS;
 }
 CUresult cuTexObjectCreate(CUtexObject* object, const CUDA_RESOURCE_DESC* resource, const CUDA_TEXTURE_DESC* sampling, const CUDA_RESOURCE_VIEW_DESC*) {
-  return resource->res.array.hArray->sampling = *sampling, give(object, resource->res.array.hArray);
+  CUarray array = resource->res.array.hArray;
+  array->sampling = *sampling;
+  // The real driver does not give the border colour back.
+  std::memset(array->sampling.borderColor, 0, sizeof sampling->borderColor);
+  const void* params[] = {object, resource, sampling, nullptr};
+  return traced(339, __func__, params, nullptr, [&] { return give(object, array); });
 }
 CUresult cuTexObjectGetResourceDesc(CUDA_RESOURCE_DESC* resource, CUtexObject object) {
   return *resource = {CU_RESOURCE_TYPE_ARRAY}, give(&resource->res.array.hArray, object);

@@ -23,9 +23,8 @@ fn textures_become_arguments(device: &str) {
     klab("run captures/brighten --no-timing --strict").exits(0);
     folder.replace("objects.cu", "x + 1.5f", "x + 0.5f");
     klab("run captures/brighten --no-timing").exits(1);
-    klab("capture -- objects.cu border")
-        .exits(4)
-        .says("`fetch` was not captured: its texture has a border colour");
+    klab("capture -- objects.cu border").exits(0).says("which passes its replay");
+    assert_has(&folder.read("captures/fetch/fetch.yaml"), &["address: border, border: [1.0]"]);
 }
 
 #[track_caller]
@@ -77,7 +76,7 @@ fn the_driver_is_asked_about_textures_and_watched_as_it_encodes_maps() {
     assert_has(
         &sample,
         &[
-            "{texture: {buffer: texture, filter: point, address: clamp}}",
+            "{texture: {buffer: texture, filter: point, address: [border, clamp], border: [0.5]}}",
             "texture: {type: f32, shape: [3, 8]",
         ],
     );

@@ -224,7 +224,7 @@ static void objects() {
                         .dstMemoryType = CU_MEMORYTYPE_ARRAY, .dstArray = resource.res.array.hArray,
                         .WidthInBytes = 32, .Height = 3, .Depth = 1};
   CHECK(cuMemcpy3D(&copy));
-  CUDA_TEXTURE_DESC sampling = {};
+  CUDA_TEXTURE_DESC sampling = {.addressMode = {CU_TR_ADDRESS_MODE_WRAP, CU_TR_ADDRESS_MODE_BORDER}, .borderColor = {0.5f}};
   CUtexObject object;
   CHECK(cuTexObjectCreate(&object, &resource, &sampling, nullptr));
   launch(kernel("_Z6sampleyPf"), 1, 8, object, allocate(32));
