@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use super::kernel_options::KernelOptions;
 use super::{GlobalOptions, output};
 use crate::diagnostic::{Code, Diagnostic, Failure, Status};
-use crate::kernel::is_python;
 use crate::scaffold;
 use crate::text::{self, printable};
 
@@ -49,7 +48,7 @@ fn from_example(name: &str, args: &Args) -> Result<String, Failure> {
         let error = Diagnostic::error(Code::Usage, "an example is several files, so it cannot be printed");
         return Err(error.help("give `-o` a folder").into());
     }
-    Ok(next_steps(&scaffold::write_example(name, &folder)?))
+    Ok(next_steps(&scaffold::write_example(name, &folder)?, "is ready"))
 }
 
 /// Writes a workspace for a kernel file, and returns what to print: the next steps, or with `-o -` the workspace.
@@ -65,15 +64,22 @@ fn from_kernel(kernel: &Path, args: &Args, shared: &GlobalOptions) -> Result<Str
         return Err(error.help("name another file with `-o`, or print the workspace with `-o -`").into());
     }
     let folder = path.parent().unwrap_or(Path::new(""));
-    let choice = args.options.choice(shared);
-    let text = if is_python(kernel) {
-        scaffold::python_workspace_text(kernel, &choice, folder)?
-    } else {
-        scaffold::workspace_text(kernel, &args.options.open(kernel, shared)?, &choice, folder)?
-    };
-    if prints { Ok(text) } else { scaffold::write_workspace(&path, &text).map(|()| next_steps(&path)) }
+    let drafted = scaffold::draft_workspace(kernel, &args.options.choice(shared), folder)?;
+    output::print_diagnostics(&drafted.warnings, shared);
+    if prints {
+        return Ok(drafted.text);
+    }
+    scaffold::write_workspace(&path, &drafted.text)?;
+    let notes: String = drafted.notes.iter().map(|note| format!("{note}\n")).collect();
+    let gpu = drafted
+        .gpu
+        .map(|gpu| format!("The kernel is built for {gpu}: without that GPU, give `--gpu {gpu}`.\n"));
+    let state = if drafted.is_faulty { "is written, but needs your help" } else { "is ready" };
+    Ok(format!("{notes}{}{}", gpu.unwrap_or_default(), next_steps(&path, state)))
 }
 
-fn next_steps(path: &Path) -> String {
-    format!("{} is ready: open it with `klab`, or run it once with `klab run`\n", path.display())
+fn next_steps(path: &Path, state: &str) -> String {
+    let path = path.display().to_string();
+    let word = shlex::try_quote(&path).unwrap_or_default();
+    format!("{path} {state}: open it with `klab {word}`, or run it once with `klab run {word}`\n")
 }

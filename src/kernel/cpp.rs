@@ -57,6 +57,34 @@ pub fn tokens(text: &str) -> Vec<Token<'_>> {
     tokens
 }
 
+/// Splits the list that `tokens` opens at its commas. Returns its items, and the tokens after it.
+pub fn split_list<'t, 'a>(tokens: &'t [Token<'a>]) -> Option<(Vec<&'t [Token<'a>]>, &'t [Token<'a>])> {
+    let mut open = Vec::new();
+    let mut items = Vec::new();
+    let mut start = 1;
+    for (at, token) in tokens.iter().enumerate() {
+        match token.text {
+            "(" | "[" | "{" => open.push(token.text),
+            // Within inner brackets, these may be operators, and no comma counts anyway.
+            "<" if open.len() < 2 || open.last() == Some(&"<") => open.push(token.text),
+            ">" if open.last() != Some(&"<") => {}
+            ")" | "]" | "}" | ">" => {
+                open.pop();
+            }
+            "," if open.len() == 1 => {
+                items.push(&tokens[start..at]);
+                start = at + 1;
+            }
+            _ => {}
+        }
+        if open.is_empty() {
+            items.push(tokens.get(start..at)?);
+            return Some((items, &tokens[at + 1..]));
+        }
+    }
+    None
+}
+
 /// Lists the runs of letters, digits and underscores in any text.
 pub fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty())

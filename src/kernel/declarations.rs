@@ -8,7 +8,7 @@ use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::path::Path;
 
-use super::cpp::{self, Kind, Token};
+use super::cpp::{self, Kind, Token, split_list};
 use super::{Artifact, Declaration, Entry, Param, line_info, names};
 use crate::diagnostic::Place;
 
@@ -125,34 +125,6 @@ fn parameter_lists(tokens: &[Token], name: &str, line: Option<u32>) -> Vec<Optio
             .then(|| is_plain.then(|| list.into_iter().map(declaration).collect()))
     };
     (0..tokens.len()).filter(|&at| tokens[at].text == name && is_kernel(at)).filter_map(definition).collect()
-}
-
-/// Splits the list that `tokens` opens at its commas. Returns its items, and the tokens after it.
-fn split_list<'t, 'a>(tokens: &'t [Token<'a>]) -> Option<(Vec<&'t [Token<'a>]>, &'t [Token<'a>])> {
-    let mut open = Vec::new();
-    let mut items = Vec::new();
-    let mut start = 1;
-    for (at, token) in tokens.iter().enumerate() {
-        match token.text {
-            "(" | "[" | "{" => open.push(token.text),
-            // Within inner brackets, these may be operators, and no comma counts anyway.
-            "<" if open.len() < 2 || open.last() == Some(&"<") => open.push(token.text),
-            ">" if open.last() != Some(&"<") => {}
-            ")" | "]" | "}" | ">" => {
-                open.pop();
-            }
-            "," if open.len() == 1 => {
-                items.push(&tokens[start..at]);
-                start = at + 1;
-            }
-            _ => {}
-        }
-        if open.is_empty() {
-            items.push(tokens.get(start..at)?);
-            return Some((items, &tokens[at + 1..]));
-        }
-    }
-    None
 }
 
 /// Reads one parameter, such as `const float* __restrict__ x` or `int sizes[3] = nullptr`.

@@ -26,7 +26,7 @@ mod build;
 mod build_command;
 pub mod compile;
 pub mod compiler_log;
-mod cpp;
+pub mod cpp;
 pub mod cubin;
 mod cuda;
 mod declarations;
@@ -70,7 +70,7 @@ mod triton_ir;
 
 pub use artifact::{Artifact, Bounds, Declaration, Entry, Format, Global, Param, ParamType, SourceFile};
 pub use build::{BUILD_OUTPUT, Builder, Reused};
-pub use cuda::NVCC_WHEELS;
+pub use cuda::{NVCC_WHEELS, includers};
 pub use library::{PLUGIN_PREFIX, SharedLibrary};
 pub use nvidia_tools::{INSTALL_NVDISASM, add_resources, disassemble, disassemble_cubin};
 pub use provenance::{CudaCompiler, Provenance};

@@ -15,6 +15,15 @@ const MAX_NAME_LENGTH: usize = 24;
 /// A longer run of zero bytes is written by its size.
 const MAX_SPELLED_BYTES: u32 = 16;
 
+/// Adds a buffer for a pointer that is no argument, and returns its name.
+pub fn add_target(buffers: &mut Vec<Buffer>, name: String, dtype: Option<DType>) -> String {
+    let mut builder =
+        ArgumentBuilder { buffers: std::mem::take(buffers), next_buffer_name: Some(name), box_bytes: 0 };
+    let name = builder.add_buffer(Pointee { dtype, ..Pointee::default() }, None);
+    *buffers = builder.buffers;
+    name
+}
+
 /// Returns the items of `args` for an entry, and the buffers that they name.
 pub fn guess(artifact: &Artifact, entry: &Entry, reading: &InferredEntry) -> (Vec<Argument>, Vec<Buffer>) {
     let hints = artifact.hints.as_ref();
@@ -132,7 +141,7 @@ impl ArgumentBuilder {
             ParamKind::Pointer(pointee) if size == POINTER_BYTES => {
                 Value::Fixed(self.add_buffer(*pointee, None))
             }
-            ParamKind::Number(dtype) if dtype.is_float() => Value::Fixed(format!("{{{dtype}: 1.0}}")),
+            ParamKind::Number(dtype) if dtype.is_float() => Value::Float(*dtype),
             ParamKind::Number(dtype) => Value::Integer(*dtype, (dtype.size() < 4).then_some(1)),
             ParamKind::Struct(members) if !members.is_empty() => self.struct_argument(members, size),
             ParamKind::TensorMap(tensor) => self.tensor_map(tensor),
@@ -238,6 +247,7 @@ impl ArgumentBuilder {
             dtype,
             shape: Shape {
                 factor: 1,
+                divisor: 1,
                 outer: &[],
                 channels: 1,
                 rank: rank.unwrap_or((!pointee.only_first_element).into()),

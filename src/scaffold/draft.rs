@@ -3,6 +3,7 @@
 use std::fmt::{self, Display};
 
 use super::arguments;
+use super::globals::FilledVariable;
 use super::launch::GuessedLaunch;
 use super::values::{Argument, Buffer, Value};
 use crate::gpu::Gpu;
@@ -22,15 +23,18 @@ pub struct Draft {
     pub kernel: String,
     pub include_dirs: Vec<String>,
     defines: Vec<(String, String)>,
-    /// The entry to name, with the number of other entries in the file. It is `None` if `entry` can be left out.
-    entry: Option<(String, usize)>,
+    /// The entry to name, with the names of the file's others. It is `None` if `entry` can be left out.
+    entry: Option<(String, Vec<String>)>,
     /// The architecture that the kernel needs, if it cannot run on the default GPU.
-    gpu: Option<String>,
+    pub gpu: Option<String>,
     /// The value of every integer argument, and the unit of every size.
     pub n: u64,
     pub launch: GuessedLaunch,
     pub args: Vec<Argument>,
     pub buffers: Vec<Buffer>,
+    pub globals: Vec<FilledVariable>,
+    /// Sentences on what the user would not expect, which become comments at the top.
+    pub notes: Vec<String>,
     /// A sentence on whether the draft runs, which becomes a comment at its top.
     pub verdict: Option<String>,
 }
@@ -53,13 +57,14 @@ impl Draft {
             .iter()
             .zip(&reading.param_kinds)
             .any(|(param, meaning)| param.size == 4 && matches!(meaning, ParamKind::Pointer(_)));
-        let others = artifact.entries.len() - 1;
+        let others = artifact.entries.iter().filter(|other| other.name != entry.name);
+        let others: Vec<_> = others.map(|other| other.display.clone()).collect();
         let needs_its_gpu = Gpu::named(Gpu::DEFAULT).is_ok_and(|default| artifact.runs_on(&default).is_err());
         Self {
             kernel: String::new(),
             include_dirs: Vec::new(),
             defines: choice.defines.clone(),
-            entry: (others > 0 || instance.is_some()).then_some((spelling, others)),
+            entry: (!others.is_empty() || instance.is_some()).then_some((spelling, others)),
             gpu: needs_its_gpu.then(|| gpu.arch.to_string()),
             n: if is_linear {
                 LINEAR_N
@@ -71,6 +76,8 @@ impl Draft {
             launch,
             args,
             buffers,
+            globals: Vec::new(),
+            notes: Vec::new(),
             verdict: has_32_bit_pointers.then(|| {
                 "Its pointers have 32 bits, which no current driver launches: compile it for 64.".into()
             }),
@@ -92,19 +99,19 @@ impl Display for Draft {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(
             f,
-            "# Written by `klab new`. Every size and value is a guess, and so is whatever is marked as one."
+            "# Written by `klab new`. Every size and value is a guess, unless its comment says where it is from."
         )?;
-        if let Some(verdict) = &self.verdict {
-            writeln!(f, "# {}", comment(verdict))?;
+        for sentence in self.notes.iter().chain(&self.verdict) {
+            writeln!(f, "# {}", comment(sentence))?;
         }
         if let Some(gpu) = &self.gpu {
             writeln!(f, "# The kernel is built for {gpu}: without that GPU, give `--gpu {gpu}`.")?;
         }
         writeln!(f, "kernel: {}", yaml_scalar(&self.kernel))?;
         match &self.entry {
-            Some((entry, 0)) => writeln!(f, "entry: {}", yaml_scalar(entry))?,
+            Some((entry, others)) if others.is_empty() => writeln!(f, "entry: {}", yaml_scalar(entry))?,
             Some((entry, others)) => {
-                writeln!(f, "entry: {}  # `klab inspect` lists the {others} more", yaml_scalar(entry))?
+                writeln!(f, "entry: {}  # {}", yaml_scalar(entry), comment(&other_entries(others)))?
             }
             None => {}
         }
@@ -126,11 +133,20 @@ impl Display for Draft {
         for (text, Argument { remark, .. }) in texts.iter().zip(&self.args) {
             writeln!(f, "  - {text:width$}  # {}", comment(remark))?;
         }
-        if !self.buffers.is_empty() {
+        if !self.globals.is_empty() {
+            let item =
+                |variable: &FilledVariable| format!("{}: {}", yaml_scalar(&variable.symbol), variable.buffer);
+            let items: Vec<_> = self.globals.iter().map(item).collect();
+            writeln!(f, "globals: {{{}}}  # guess: the host sets these", items.join(", "))?;
+        }
+        if !self.buffers.is_empty() || !self.globals.is_empty() {
             writeln!(f, "buffers:")?;
         }
         for buffer in &self.buffers {
             write!(f, "{buffer}")?;
+        }
+        for FilledVariable { buffer, keys, .. } in &self.globals {
+            writeln!(f, "  {buffer}: {{{keys}}}")?;
         }
         let with_access = |access| self.buffers.iter().find(|buffer| buffer.access == Some(access));
         if let Some(output) = with_access("write").or(with_access("read_write")).or(self.buffers.last()) {
@@ -139,6 +155,17 @@ impl Display for Draft {
             writeln!(f, "# expect:\n#   {}: {{expr: \"2 * {}[i]\"}}", output.name, input.name)?;
         }
         Ok(())
+    }
+}
+
+/// Names the file's other entries if that takes little room, and else counts them.
+fn other_entries(names: &[String]) -> String {
+    const MAX_LENGTH: usize = 80;
+    let list = names.join(", ");
+    if list.len() <= MAX_LENGTH {
+        format!("the file also has {list}")
+    } else {
+        format!("`klab inspect` lists the {} more", names.len())
     }
 }
 

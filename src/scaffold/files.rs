@@ -6,16 +6,19 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::draft::Draft;
-use super::trial;
+use super::opening::{self, Opening};
+use super::source::{HostLaunch, unset_variables};
+use super::trial::Outcome;
+use super::{globals, informed, trial};
 use crate::diagnostic::{Code, Diagnostic, Failure};
 use crate::gpu::Gpu;
-use crate::kernel::{self, Artifact, Entry, OpenOptions, OpenedKernel};
+use crate::kernel::{self, Artifact, Entry, OpenOptions};
 use crate::log::LogFailure;
 use crate::workspace::{self, Document};
 
 const SCHEMA: &str = ".klab/schema.json";
-const KERNEL_EXTENSIONS: [&str; 10] =
-    ["ptx", "cubin", "fatbin", "cu", "hip", "s", "amdgcn", "hsaco", "co", "py"];
+const KERNEL_EXTENSIONS: [&str; 11] =
+    ["ptx", "cubin", "fatbin", "cu", "cuh", "hip", "s", "amdgcn", "hsaco", "co", "py"];
 
 /// Returns whether a file is a kernel, going by its extension or, for a binary, by its first bytes.
 pub fn is_kernel(path: &Path) -> bool {
@@ -41,53 +44,78 @@ pub fn workspace_for(file: &Path, gpu: Option<&str>) -> Result<PathBuf, Failure>
         return Ok(earlier);
     }
     let choice = OpenOptions { gpu: gpu.map(String::from), ..OpenOptions::default() };
-    let text = if kernel::is_python(file) {
-        python_workspace_text(file, &choice, Path::new(""))?
-    } else {
-        workspace_text(file, &kernel::open(file, &choice)?, &choice, Path::new(""))?
-    };
-    write_workspace(&free, &text)?;
+    write_workspace(&free, &draft_workspace(file, &choice, Path::new(""))?.text)?;
     Ok(free)
 }
 
-/// Returns whether the workspace's top-level `kernel` is this file.
+/// Returns whether the workspace's top-level `kernel` is this file, or includes it.
 fn launches_kernel(workspace: &Path, kernel: &Path) -> bool {
     let named = || {
         let text = workspace::read_file(workspace).ok()?;
         let document = Document::parse("", &text).ok()?;
         workspace.with_file_name(document.get(&["kernel"])?.value?).canonicalize().ok()
     };
-    named().is_some_and(|named| kernel.canonicalize().is_ok_and(|kernel| kernel == named))
+    let Some(named) = named() else { return false };
+    let is_named = |file: &Path| file.canonicalize().is_ok_and(|file| file == named);
+    is_named(kernel) || kernel::includers(kernel).iter().any(|file| is_named(file))
 }
 
-/// Drafts a workspace for a kernel, and returns its text with paths that are right for a file in `folder`.
-pub fn workspace_text(
-    kernel: &Path,
-    opened: &OpenedKernel,
-    choice: &OpenOptions,
-    folder: &Path,
-) -> Result<String, Failure> {
+/// A draft's text, and what the user should be told of it.
+#[derive(Default)]
+pub struct Drafted {
+    pub text: String,
+    /// The compiler's warnings.
+    pub warnings: Vec<Diagnostic>,
+    /// The sentences at the top of the text that say what the user would not expect.
+    pub notes: Vec<String>,
+    /// Whether every trial faulted.
+    pub is_faulty: bool,
+    /// The GPU that the kernel needs, if that is not the default.
+    pub gpu: Option<String>,
+}
+
+/// Drafts a workspace for a kernel, with paths that are right for a file in `folder`.
+pub fn draft_workspace(kernel: &Path, choice: &OpenOptions, folder: &Path) -> Result<Drafted, Failure> {
+    if kernel::is_python(kernel) {
+        return Ok(Drafted { text: python_workspace_text(kernel, choice, folder)?, ..Drafted::default() });
+    }
+    let opening = opening::open(kernel, choice)?;
+    let Opening { file, opened, choice, notes, .. } = &opening;
     let set_paths = |draft: &mut Draft, from: Option<&Path>| {
-        draft.kernel = path_from(from, kernel);
+        draft.kernel = path_from(from, file);
         draft.include_dirs = choice.include_dirs.iter().map(|dir| path_from(from, Path::new(dir))).collect();
     };
-    // Trials run from a temporary file, so they need absolute paths.
-    let guess = |entry| {
-        let mut draft = Draft::new(opened, entry, choice);
-        set_paths(&mut draft, None);
-        draft
+    let mut entries = candidates(&opened.artifact);
+    entries.retain(|entry| opening.is_wanted(entry));
+    let (first, others) = match (&choice.entry, &entries[..]) {
+        (None, [first, others @ ..]) => (*first, others),
+        (wanted, _) => (opened.artifact.entry(wanted.as_deref())?, &[][..]),
     };
-    let (first, others) = match (&choice.entry, &candidates(&opened.artifact)[..]) {
-        (None, [first, others @ ..]) => (*first, others.to_vec()),
-        (wanted, _) => (opened.artifact.entry(wanted.as_deref())?, Vec::new()),
-    };
-    let mut draft = trial::settle(guess(first), others.into_iter().map(guess), opened);
+    let (mut draft, outcome) = opening.with_sources(|sources| {
+        let guesses = |entry: &Entry| {
+            let mut draft = Draft::new(opened, entry, choice);
+            // Trials run from a temporary file, so they need absolute paths.
+            set_paths(&mut draft, None);
+            draft.notes.clone_from(notes);
+            globals::fill(&mut draft, &unset_variables(sources, &opened.artifact, entry));
+            let host = HostLaunch::find(sources, entry, draft.launch.block);
+            informed::guesses(draft, entry, host.as_ref())
+        };
+        trial::settle(guesses(first), others.iter().map(|entry| guesses(entry)), opened)
+    });
     set_paths(&mut draft, Some(folder));
-    Ok(draft.to_string())
+    let text = draft.to_string();
+    draft.notes.extend(draft.verdict.filter(|_| outcome != Outcome::Worked));
+    Ok(Drafted {
+        text,
+        warnings: opened.warnings.clone(),
+        notes: draft.notes,
+        is_faulty: outcome == Outcome::Faulty,
+        gpu: draft.gpu,
+    })
 }
 
-/// Works like `workspace_text` for a Triton kernel in a Python file.
-pub fn python_workspace_text(kernel: &Path, choice: &OpenOptions, folder: &Path) -> Result<String, Failure> {
+fn python_workspace_text(kernel: &Path, choice: &OpenOptions, folder: &Path) -> Result<String, Failure> {
     if !choice.defines.is_empty() || !choice.include_dirs.is_empty() {
         let error = Diagnostic::error(Code::Usage, "`-D` and `-I` are not for a Python file");
         return Err(error.help("give its constexprs in the workspace's `args`").into());

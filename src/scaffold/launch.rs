@@ -3,6 +3,7 @@
 
 use std::fmt;
 
+use super::draft::comment;
 use crate::gpu::{Dim3, Gpu};
 use crate::kernel::flow::{BlockCoverage, LaunchUse};
 use crate::kernel::{Artifact, Entry};
@@ -15,7 +16,11 @@ const INITIAL_SHARED_BYTES: u32 = 1024;
 pub struct GuessedLaunch {
     /// For each axis of the grid, how much of the problem one block seems to cover.
     pub shares: Vec<Option<BlockCoverage>>,
+    /// The host's own grid, which counts in place of `shares`, and the place of its launch.
+    pub host_grid: Option<(Vec<String>, String)>,
     pub block: Dim3,
+    /// The host's own block, and the place of its launch.
+    host_block: Option<(Dim3, String)>,
     /// Whether the kernel or Triton's metadata fixes the block.
     pub block_is_required: bool,
     /// The most threads that a block of this kernel can have.
@@ -56,6 +61,8 @@ impl GuessedLaunch {
         Self {
             shares: indexing.block_coverage[..axes].to_vec(),
             block: required.unwrap_or_else(|| guess_block(indexing, entry.bounds.max_threads, max_threads)),
+            host_grid: None,
+            host_block: None,
             block_is_required: required.is_some(),
             max_threads,
             cluster: required_cluster
@@ -65,6 +72,23 @@ impl GuessedLaunch {
             max_shared: gpu.limits.shared_per_block.saturating_sub(entry.resources.static_shared),
             cooperative,
         }
+    }
+
+    /// Takes the block of the host's launch at `place`, and returns whether the kernel allows it.
+    pub fn take_block(&mut self, block: Dim3, place: &str) -> bool {
+        if !self.block_is_required && block.count() <= self.max_threads.into() {
+            self.block = block;
+            self.host_block = Some((block, place.into()));
+        }
+        self.block == block
+    }
+
+    /// Takes the grid of the host's launch at `place`, and returns whether any GPU would allow it.
+    pub fn take_grid(&mut self, grid: &[String], place: &str) -> bool {
+        if !self.cooperative {
+            self.host_grid = Some((grid.to_vec(), place.into()));
+        }
+        !self.cooperative
     }
 
     /// Returns whether the work seems to grow no faster than `n`.
@@ -145,7 +169,9 @@ fn yaml_dims(dims: Dim3) -> String {
 
 impl fmt::Display for GuessedLaunch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.shares.iter().all(|share| *share == Some(BlockCoverage::PerThread))
+        if let Some((grid, place)) = &self.host_grid {
+            writeln!(f, "grid: {}  # as at {}", yaml_list(grid.clone()), comment(place))?;
+        } else if self.shares.iter().all(|share| *share == Some(BlockCoverage::PerThread))
             && self.cluster.is_none()
             && !self.cooperative
         {
@@ -158,7 +184,12 @@ impl fmt::Display for GuessedLaunch {
             writeln!(f, "grid: {}  # guess", yaml_list(grid.collect()))?;
         }
         let origin = |required| if required { "required by the kernel" } else { "guess" };
-        write!(f, "block: {}  # {}", yaml_dims(self.block), origin(self.block_is_required))?;
+        match &self.host_block {
+            Some((block, place)) if *block == self.block => {
+                write!(f, "block: {}  # as at {}", yaml_dims(*block), comment(place))?
+            }
+            _ => write!(f, "block: {}  # {}", yaml_dims(self.block), origin(self.block_is_required))?,
+        }
         if let Some(cluster) = self.cluster {
             write!(f, "\ncluster: {}  # {}", yaml_dims(cluster), origin(self.cluster_is_required))?;
         }

@@ -8,15 +8,17 @@ mod arguments;
 mod draft;
 mod examples;
 mod files;
+mod globals;
+mod informed;
 mod launch;
 mod numba;
+mod opening;
 mod sizes;
+mod source;
 mod trial;
 mod values;
 mod variations;
 
 pub use draft::{comment, yaml_scalar};
 pub use examples::{examples, write_example};
-pub use files::{
-    is_kernel, path_from, python_workspace_text, workspace_for, workspace_text, write_workspace,
-};
+pub use files::{Drafted, draft_workspace, is_kernel, path_from, workspace_for, write_workspace};

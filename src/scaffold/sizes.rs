@@ -4,6 +4,7 @@
 //! block or the size `n` shrinks instead.
 
 use super::draft::{Draft, LINEAR_N, SQUARE_N};
+use super::source::uses_n;
 use super::values::{PADDED, Shape};
 use crate::diagnostic::{Code, Diagnostic, FaultyAccess, MemoryObject};
 use crate::gpu::Dim3;
@@ -77,7 +78,11 @@ fn grow_buffer(draft: &mut Draft, name: &str, access: &FaultyAccess) -> bool {
         buffer.margin = (buffer.margin + distance).next_power_of_two().max(MIN_MARGIN);
     }
     let elements = buffer.shape.elements(n).saturating_add(buffer.margin);
-    let n_matters = takes_sizes || draft.launch.shares.iter().any(Option::is_some);
+    let n_matters = takes_sizes
+        || match &draft.launch.host_grid {
+            Some((grid, _)) => grid.iter().any(|axis| uses_n(axis)),
+            None => draft.launch.shares.iter().any(Option::is_some),
+        };
     if elements > USUAL_MAX_ELEMENTS && n_matters && n > SMALLEST_N {
         draft.buffers[position].shape.rank = buffer.shape.rank;
         return lower_n(draft);
@@ -113,7 +118,7 @@ pub fn shrink_to_fit(draft: &mut Draft) {
 /// Returns the blocks to try for a kernel that overruns its shared memory: those with the most threads first,
 /// and of those the widest.
 pub fn smaller_blocks(draft: &Draft) -> Vec<Dim3> {
-    if draft.launch.block_is_required {
+    if draft.launch.block_is_required || draft.launch.host_grid.is_some() {
         return Vec::new();
     }
     let Dim3([x, y, z]) = draft.launch.block;
@@ -123,6 +128,29 @@ pub fn smaller_blocks(draft: &Draft) -> Vec<Dim3> {
     blocks.retain(|block| block.count() >= MIN_BLOCK_THREADS);
     blocks.sort_by_key(|block| std::cmp::Reverse(block.count()));
     blocks
+}
+
+/// Cuts each output of which the kernel wrote only so many elements to that size, if it is a plain function of `n`.
+/// Returns whether it cut any.
+pub fn trim_outputs(draft: &mut Draft, written: &[(String, u64)]) -> bool {
+    let n = draft.n;
+    let mut is_changed = false;
+    for (name, written) in written {
+        let Some(buffer) = draft.buffers.iter_mut().find(|buffer| buffer.name == *name) else { continue };
+        let shape = buffer.shape;
+        if shape.fixed_rank || buffer.margin > 0 || *written == 0 {
+            continue;
+        }
+        let whole_axes = (1..=shape.rank).rfind(|&rank| written.is_multiple_of(n.pow(rank)));
+        buffer.shape = match whole_axes {
+            Some(rank) => Shape { factor: written / n.pow(rank), rank, ..shape },
+            None if *written == 1 => Shape { factor: 1, rank: 0, ..shape },
+            None if n.is_multiple_of(*written) => Shape { factor: 1, rank: 1, divisor: n / written, ..shape },
+            None => continue,
+        };
+        is_changed = true;
+    }
+    is_changed
 }
 
 /// Gives the kernel more memory than most need. A buffer whose shape the kernel is told keeps that.

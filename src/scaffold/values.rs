@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display};
 
+use super::source::uses_n;
 use crate::tensor::DType;
 
 /// What the name of a buffer with a margin ends in. The kernel is given a view of it.
@@ -21,6 +22,10 @@ pub enum Value {
     Fixed(String),
     /// An integer, which is `n` unless it has a value of its own.
     Integer(DType, Option<u64>),
+    /// A float, which is 1.
+    Float(DType),
+    /// A number that the source suggests.
+    Expression(DType, String),
     Struct(Vec<Value>),
     TensorMap {
         buffer: String,
@@ -48,6 +53,8 @@ pub struct Buffer {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Shape {
     pub factor: u64,
+    /// The first axis is this many times shorter.
+    pub divisor: u64,
     pub rank: u32,
     /// The axes of fixed length before the others.
     pub outer: &'static [u64],
@@ -69,6 +76,7 @@ impl Value {
     pub fn uses_n(&self) -> bool {
         match self {
             Self::Struct(members) => members.iter().any(Self::uses_n),
+            Self::Expression(_, expression) => uses_n(expression),
             other => matches!(other, Self::Integer(_, None)),
         }
     }
@@ -77,7 +85,7 @@ impl Value {
 impl Shape {
     pub fn elements(self, n: u64) -> u64 {
         let fixed = self.outer.iter().product::<u64>() * self.channels;
-        self.factor.saturating_mul(n.saturating_pow(self.rank)).saturating_mul(fixed)
+        self.factor.saturating_mul(n.saturating_pow(self.rank)).saturating_mul(fixed).div_ceil(self.divisor)
     }
 }
 
@@ -110,6 +118,9 @@ impl Display for Value {
             Self::Fixed(yaml) => f.write_str(yaml),
             Self::Integer(dtype, None) => write!(f, "{{{dtype}: n}}"),
             Self::Integer(dtype, Some(value)) => write!(f, "{{{dtype}: {value}}}"),
+            Self::Float(dtype) => write!(f, "{{{dtype}: 1.0}}"),
+            Self::Expression(dtype, text) if text.contains(',') => write!(f, "{{{dtype}: \"{text}\"}}"),
+            Self::Expression(dtype, text) => write!(f, "{{{dtype}: {text}}}"),
             Self::Struct(members) => {
                 write!(
                     f,
@@ -157,6 +168,7 @@ impl Display for Buffer {
 impl Display for Shape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let first = if self.factor == 1 { "n".into() } else { format!("{} * n", self.factor) };
+        let first = if self.divisor == 1 { first } else { format!("\"cdiv({first}, {})\"", self.divisor) };
         let mut axes: Vec<String> = self.outer.iter().map(u64::to_string).collect();
         axes.push(if self.rank == 0 { self.factor.to_string() } else { first });
         axes.extend((1..self.rank).map(|_| "n".into()));

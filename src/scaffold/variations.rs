@@ -8,6 +8,7 @@ use super::sizes::{lower_n, shrink_to_fit};
 use super::values::Value;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::gpu::Dim3;
+use crate::tensor::DType;
 
 /// The usual blocks with one, two and three axes.
 const BLOCKS: [&[[u32; 3]]; 3] = [
@@ -26,9 +27,10 @@ pub fn of_faulty(first: &Draft, error: &Diagnostic) -> Vec<Draft> {
     let smaller_sizes = smaller_sizes.collect();
     let (boxes, blocks, integers) = (boxes(&base), blocks(&base), integers(&base));
     let (zeros, one_thread) = (zeros(&base), one_thread(&base));
+    let chains = chains(&base);
     match error.code {
         Code::OutOfBounds | Code::IllegalAddress => {
-            [one_block(&base), smaller_sizes, integers, blocks, boxes, zeros, one_thread].concat()
+            [one_block(&base), chains, smaller_sizes, zeros, integers, blocks, boxes, one_thread].concat()
         }
         // There is time for only a few trials that never end.
         Code::Timeout => {
@@ -37,6 +39,29 @@ pub fn of_faulty(first: &Draft, error: &Diagnostic) -> Vec<Draft> {
         Code::Unsupported => integers,
         _ => [boxes, one_block(&base), blocks, integers, smaller_sizes, zeros, one_thread].concat(),
     }
+}
+
+/// Returns the smallest launches that there are, for a kernel with which no single change helps. Each does less.
+pub fn last_resorts(first: &Draft) -> Vec<Draft> {
+    let mut drafts = Vec::new();
+    for (integer, is_serial) in [(1, false), (1, true), (0, false), (0, true)] {
+        let mut draft = quick_to_try(first);
+        draft.launch.shares.fill(None);
+        if is_serial && !draft.launch.block_is_required {
+            draft.launch.block = Dim3::ONE;
+        }
+        for value in draft.values_mut() {
+            if let Value::Integer(_, own) = value {
+                *own = Some(integer);
+            }
+        }
+        for buffer in draft.buffers.iter_mut().filter(|buffer| buffer.init.is_some()) {
+            buffer.init = Some("zeros");
+        }
+        draft.notes.push("No larger launch ran, so this one has one block and zeros for data.".into());
+        drafts.push(draft);
+    }
+    drafts
 }
 
 /// Returns the variations of a first guess with which the kernel wrote nothing, as when `n` is less than its tile.
@@ -80,6 +105,30 @@ fn zeros(base: &Draft) -> Vec<Draft> {
         is_changed |= buffer.init.replace("zeros") != Some("zeros");
     }
     Vec::from_iter(is_changed.then_some(draft))
+}
+
+/// Has pointers point at pointers, in case the kernel follows a chain of them. Or leaves the module variables as zeros.
+fn chains(base: &Draft) -> Vec<Draft> {
+    let mut drafts = Vec::new();
+    let targets: Vec<_> = base.buffers.iter().filter_map(|buffer| buffer.points_to.clone()).collect();
+    if !targets.is_empty() {
+        let mut ends = base.clone();
+        let mut cycles = base.clone();
+        for (end, cycle) in ends.buffers.iter_mut().zip(&mut cycles.buffers) {
+            if targets.contains(&end.name) {
+                end.init = Some("zeros");
+                cycle.dtype = DType::U64;
+                cycle.points_to = Some(cycle.name.clone());
+            }
+        }
+        drafts.extend([ends, cycles]);
+    }
+    if !base.globals.is_empty() {
+        let mut unset = base.clone();
+        unset.globals.clear();
+        drafts.push(unset);
+    }
+    drafts
 }
 
 fn blocks(base: &Draft) -> Vec<Draft> {

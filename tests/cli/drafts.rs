@@ -161,3 +161,142 @@ fn a_kernel_may_need_a_single_thread_or_an_empty_structure() {
     let empty = format!("{check} setp.ne.u32 %p, %r1, 0; @%p trap; {store}");
     assert!(running_draft("k.ptx", &ptx(".param .u64 links, .param .u64 y", &empty)).contains("init: zeros"));
 }
+
+#[track_caller]
+fn assert_has(text: &str, lines: &[&str]) {
+    for line in lines {
+        assert!(text.contains(line), "{line} is not in {text}");
+    }
+}
+
+#[test]
+#[ignore = "needs NVRTC and nvcc"]
+fn the_hosts_launch_gives_the_grid_the_block_and_the_settings() {
+    let source = "__global__ void blur(float* y, const float* x, int rows, int width, int reach, float gain) {\n\
+          int at = blockIdx.x * blockDim.x + threadIdx.x;\n\
+          if (at < rows * width) y[at] = gain * x[at % width < reach ? at : at - reach];\n}\n\
+        void launch(float* y, float* x, int rows, int width) {\n\
+          const int reach = 2, threads = 96, all = rows * width;\n\
+          blur<<<(all + threads - 1) / threads, threads>>>(y, x, rows, width, reach, 0.25f);\n}\n";
+    let lines = [
+        "grid: ((n * n) + 96 - 1) // 96  # as at k.cu:7",
+        "block: 96  # as at k.cu:7",
+        "{i32: 2}",
+        "{f32: 0.25}",
+        "y: {type: f32, shape: [n, n], access: write}",
+    ];
+    assert_has(&running_draft("k.cu", source), &lines);
+}
+
+#[test]
+#[ignore = "needs NVRTC and nvcc"]
+fn a_launch_of_the_hosts_that_faults_is_not_taken() {
+    let source = "__global__ void k(int* y) { __shared__ int row[64]; row[threadIdx.x] = 1; __syncthreads(); *y = row[*y]; }\n\
+        void launch() { k<<<1, 1000>>>(nullptr); }\n";
+    assert_has(&running_draft("k.cu", source), &["block: 64  # guess"]);
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn names_suggest_values_and_an_output_is_as_long_as_what_is_written() {
+    let source = "__global__ void k(float* sums, const float* x, int rowStart, int end, float min, float max) {\n\
+          int at = rowStart + blockIdx.x * blockDim.x + threadIdx.x;\n\
+          if (at < end && threadIdx.x == 0) sums[blockIdx.x] = (x[at] - min) / (max - min);\n}\n";
+    let lines = ["{i32: 0}", "{f32: 0.0}", "sums: {type: f32, shape: \"cdiv(n, 256)\""];
+    assert_has(&running_draft("k.cu", source), &lines);
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn the_variables_that_the_host_would_set_are_filled_or_named() {
+    let source = "struct Setup { int mode; };\n__constant__ Setup setup;\n__constant__ float taps[9], unused[4];\n\
+        __constant__ int width;\n__constant__ int given = 3;\n__device__ double* table;\n\
+        __global__ void k(float* y) { y[threadIdx.x % width] = taps[threadIdx.x % 9] + table[given] + setup.mode; }\n";
+    let text = running_draft("k.cu", source);
+    let lines = [
+        "globals: {taps: taps_value, width: width_value, table: table_value}",
+        "taps_value: {type: f32, shape: 9,",
+        "table_target: {type: f64",
+        "reads zeros from `setup`.",
+    ];
+    assert_has(&text, &lines);
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn a_template_that_nothing_instantiates_gets_arguments_that_compile() {
+    let source = "namespace bits { template <class T, int THREADS> __global__ void flip(T* y) { y[threadIdx.x] ^= THREADS; } }";
+    assert_has(&running_draft("k.cuh", source), &["entry: \"bits::flip<int, 256>\"", "never instantiates"]);
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn a_part_of_another_file_is_compiled_through_that() {
+    let folder = Folder::new();
+    folder.write("README.md", "").write("gpu/part.cu", "__global__ void wanted(real* y) { *y = 1; }\n");
+    folder.write("gpu/all.h", "#include \"part.cu\"\n");
+    folder.write(
+        "main.cu",
+        "typedef double real;\n__global__ void other(int* y) { *y = 1; }\n#include \"gpu/all.h\"\n",
+    );
+    folder.klab(&["new", "gpu/part.cu"]).exits(0).says("klab compiles main.cu, which includes it");
+    assert_has(&folder.read("part.yaml"), &["kernel: main.cu", "entry: wanted", "y: {type: f64"]);
+    folder.klab(&["run", "part.yaml"]).exits(0);
+    folder
+        .replace("gpu/part.cu", "= 1", "= onne")
+        .klab(&["new", "gpu/part.cu", "-o", "-"])
+        .exits(2)
+        .says("part.cu:1");
+}
+
+#[test]
+#[ignore = "needs NVRTC and nvcc"]
+fn a_file_for_a_later_gpu_is_drafted_for_that() {
+    let folder = Folder::new();
+    folder.write(
+        "k.cu",
+        "__global__ void k(int* y) { asm volatile(\"tcgen05.fence::before_thread_sync;\"); *y = 1; }",
+    );
+    folder.klab(&["new", "k.cu"]).exits(0).says("--gpu sm_100");
+    folder.klab(&["run", "k.yaml", "--gpu", "sm_100"]).exits(0);
+    folder.klab(&["new", "k.cu", "-o", "-", "--gpu", "h100"]).exits(2);
+}
+
+#[test]
+#[ignore = "needs NVRTC and nvcc"]
+fn the_makefile_chooses_among_headers_and_gives_nvccs_macros_by_any_name() {
+    let folder = Folder::new();
+    folder
+        .write("README.md", "")
+        .write("a/size.h", "#error not this one\n")
+        .write("b/size.h", "#define SIZE 4\n");
+    folder.write("app/Makefile", "CC = nvcc\nCFLAGS := -I../b -DVALUE=7\n");
+    folder.write("app/k.cu", "#include \"size.h\"\n__global__ void k(int* y) { y[SIZE] = VALUE; }\n");
+    folder.klab(&["new", "app/k.cu"]).exits(0);
+    folder.klab(&["run", "k.yaml"]).exits(0).says("klab added -Ib -DVALUE=7");
+}
+
+#[test]
+fn a_chain_of_pointers_is_a_cycle() {
+    let body = format!(
+        "ld.param.u64 %a0, [next]; {} ld.param.u64 %a1, [y]; st.global.u64 [%a1], %a0;",
+        "ld.global.u64 %a0, [%a0];".repeat(5)
+    );
+    running_draft("k.ptx", &ptx(".param .u64 next, .param .u64 y", &body));
+}
+
+#[test]
+fn the_smallest_launch_is_the_last_resort_and_a_draft_that_faults_is_not_called_ready() {
+    let body = "ld.param.u32 %r0, [a]; ld.param.u32 %r1, [b]; or.b32 %r0, %r0, %r1; setp.ne.u32 %p, %r0, 0; @%p trap;";
+    assert_has(
+        &running_draft("k.ptx", &ptx(".param .u32 a, .param .u32 b", body)),
+        &["No larger launch ran"],
+    );
+    let folder = Folder::new();
+    folder.write("k.ptx", ptx("", "trap;"));
+    folder
+        .klab(&["new", "k.ptx"])
+        .exits(0)
+        .says("A trial on the CPU device ended with")
+        .says("needs your help");
+}

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::project;
+use super::{makefile, project};
 use crate::dependencies::content_id;
 use crate::files::resolve_links;
 use crate::toolkit;
@@ -28,8 +28,16 @@ pub fn installed_folders() -> Vec<PathBuf> {
     folders.iter().filter_map(|folder| folder.canonicalize().ok()).collect()
 }
 
-/// Lists the project's folders that hold `header` and are nearest to the source. Of identical copies, it lists one.
+/// Lists the project's folders that hold `header`: the one that a Makefile names, or else those that are nearest to the
+/// source. Of identical copies, it lists one.
 pub fn folders_holding(header: &str, source_folder: &Path) -> Vec<PathBuf> {
+    let above = project::folders_up_from(source_folder);
+    let is_in_project =
+        |folder: &Path| above.last().is_some_and(|top| resolve_links(folder).starts_with(top));
+    let mut named = above.iter().flat_map(|folder| makefile::include_dirs(folder));
+    if let Some(folder) = named.find(|folder| is_in_project(folder) && folder.join(header).is_file()) {
+        return vec![folder];
+    }
     let holding = |folder: &Path| Vec::from_iter(folder.join(header).is_file().then(|| folder.to_owned()));
     let mut found = project::nearest(source_folder, holding);
     found.dedup_by_key(|folder| content_id(&folder.join(header)));

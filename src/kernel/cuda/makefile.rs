@@ -4,9 +4,10 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::compile_commands;
+use crate::kernel::flags::Flags;
 
 /// This bounds the nesting of included files and of variables.
 const MAX_DEPTH: usize = 8;
@@ -16,14 +17,20 @@ const MAX_VALUE_BYTES: usize = 1 << 16;
 
 /// Returns the options for device code in the Makefile of a folder, if it has one.
 pub fn compiler_options(folder: &Path) -> Vec<String> {
-    let mut makefile = Makefile { folder, variables: BTreeMap::new(), steps: 0 };
-    makefile.read("Makefile", 0);
-    let is_for_nvcc =
-        |name: &&String| name.contains("FLAGS") && (name.contains("NVCC") || name.starts_with("CU"));
-    let names: Vec<String> = makefile.variables.keys().filter(is_for_nvcc).cloned().collect();
-    let values = names.iter().map(|name| makefile.expand(&format!("$({name})"), 0));
-    let words: Vec<_> = values.filter_map(|value| shlex::split(&value)).flatten().collect();
-    compile_commands::select(&words, folder).rest
+    let mut makefile = Makefile::of(folder);
+    let c_is_nvcc = makefile.expand("$(CC)", 0).contains("nvcc");
+    let cpp_is_nvcc = makefile.expand("$(CXX)", 0).contains("nvcc");
+    let is_for_nvcc = |name: &str| match name {
+        "CFLAGS" => c_is_nvcc,
+        "CXXFLAGS" => c_is_nvcc || cpp_is_nvcc,
+        _ => name.contains("FLAGS") && (name.contains("NVCC") || name.starts_with("CU")),
+    };
+    makefile.flags(is_for_nvcc).rest
+}
+
+/// Returns the include folders that the Makefile of a folder gives any compiler.
+pub fn include_dirs(folder: &Path) -> Vec<PathBuf> {
+    Makefile::of(folder).flags(|_| true).include_dirs
 }
 
 struct Makefile<'a> {
@@ -40,7 +47,21 @@ enum Branch {
     Past,
 }
 
-impl Makefile<'_> {
+impl<'a> Makefile<'a> {
+    fn of(folder: &'a Path) -> Self {
+        let mut makefile = Self { folder, variables: BTreeMap::new(), steps: 0 };
+        makefile.read(if folder.join("makefile").is_file() { "makefile" } else { "Makefile" }, 0);
+        makefile
+    }
+
+    /// Returns the flags in the variables with some names.
+    fn flags(&mut self, is_wanted: impl Fn(&str) -> bool) -> Flags {
+        let names: Vec<String> = self.variables.keys().filter(|name| is_wanted(name)).cloned().collect();
+        let values = names.iter().map(|name| self.expand(&format!("$({name})"), 0));
+        let words: Vec<_> = values.filter_map(|value| shlex::split(&value)).flatten().collect();
+        compile_commands::select(&words, self.folder)
+    }
+
     fn read(&mut self, name: &str, depth: usize) {
         let path = self.folder.join(name);
         let is_readable = depth < MAX_DEPTH && path.is_file() && crate::boundary::may_read(&path);

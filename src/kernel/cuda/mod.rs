@@ -7,6 +7,7 @@
 mod blame;
 pub mod compile_commands;
 mod header_search;
+mod includers;
 mod makefile;
 mod memory;
 mod nvcc;
@@ -20,6 +21,7 @@ mod symbol_search;
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
 
+pub use includers::includers;
 use memory::{Memory, Obstacle};
 pub use nvcc::NVCC_WHEELS;
 use nvcc::Nvcc;
@@ -61,9 +63,10 @@ impl CudaBuild<'_> {
             }
             Some(CudaCompiler::Nvcc) => self.with_nvcc(&self.nvcc(), Memory::recall(self.request), None),
             None if self.request.options.iter().any(|option| needs_linking(option))
-                && self.nvcc().is_installed() =>
+                && let nvcc = self.nvcc()
+                && nvcc.is_installed() =>
             {
-                self.with_nvcc(&self.nvcc(), Memory::recall(self.request), None)
+                self.with_nvcc(&nvcc, Memory::recall(self.request), None)
             }
             None => self.choose(),
         }

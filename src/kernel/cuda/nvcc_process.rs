@@ -7,6 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::fs;
+use std::mem::take;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::AtomicBool;
@@ -124,8 +125,8 @@ impl Run<'_> {
             let Some(ptx) = self.compile_unit(&unit)? else { return Ok(false) };
             modules.push(ptx);
         }
-        (modules[0], self.output.symbols) = take_symbols(modules[0].clone(), self.job.instances.len())?;
-        self.output.ptx = link(&modules, Keep::Needed)?;
+        (modules[0], self.output.symbols) = take_symbols(take(&mut modules[0]), self.job.instances.len())?;
+        self.output.ptx = if modules.len() == 1 { modules.remove(0) } else { link(&modules, Keep::Needed)? };
         Ok(true)
     }
 
@@ -163,6 +164,12 @@ impl Run<'_> {
     }
 
     fn assemble(&mut self) -> Result<Option<Blob>, Failure> {
+        if self.job.is_relocatable {
+            // The toolkit from pip keeps its libraries where nvcc's linker does not look.
+            let libraries = resolve_links(self.nvcc).with_file_name("../lib");
+            std::os::unix::fs::symlink(libraries, self.scratch.join("lib"))
+                .or_log("link to the toolkit's libraries");
+        }
         let capability = match &self.job.target {
             Target::Virtual(_) => return Ok(Some(Blob::new(self.output.ptx.as_str()))),
             Target::Exactly(arch) => return self.assemble_for(arch),
@@ -194,12 +201,6 @@ impl Run<'_> {
         let assemble = ["-cubin", &arch, "-Xptxas=-v", PTX_FILE];
         let worked = if self.job.is_relocatable {
             // Only the linker refuses a variable that nothing defines, and it adds CUDA's device runtime.
-            // The toolkit from pip keeps its libraries where nvcc does not look.
-            std::os::unix::fs::symlink(
-                resolve_links(self.nvcc).with_file_name("../lib"),
-                self.scratch.join("lib"),
-            )
-            .or_log("link to the toolkit's libraries");
             self.nvcc(&[&assemble[..], &[RELOCATABLE, "-o", "unlinked.cubin"]].concat())?
                 && self.nvcc(&["-dlink", "-cubin", &arch, "-Llib", "unlinked.cubin", "-o", CUBIN_FILE])?
         } else {

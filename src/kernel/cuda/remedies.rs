@@ -83,9 +83,13 @@ impl Additions {
 
     /// Lists the options other than folders.
     pub fn options(&self) -> impl Iterator<Item = String> {
-        let mut torch = Vec::new();
+        let mut torch: Vec<String> = Vec::new();
         if !self.torch_dirs.is_empty() {
             torch.extend(TORCH_OPTIONS.map(String::from));
+            // The project may have its own name for the extension.
+            torch.retain(|option| {
+                self.options.iter().all(|own| flags::setting(own) != flags::setting(option))
+            });
             torch.extend(HALF_SWITCHES.map(|name| format!("-D{name}")));
         }
         let linked = self.linked.iter().map(|file| file.display().to_string());
@@ -168,6 +172,9 @@ impl Additions {
                 return Err(
                     "it is in NVIDIA's cuda-samples; add their folder `Common` with `flags: [-I DIR]`".into(),
                 );
+            }
+            ([], _) if header.starts_with("cute/") || header.starts_with("cutlass/") => {
+                return Err("run `pip install nvidia-cutlass`, or add CUTLASS's folder `include` with `flags: [-I DIR]`".into());
             }
             ([], _) if let Some(template) = template_of(header, source_folder) => {
                 let template = shortest_spelling(&template).display().to_string();

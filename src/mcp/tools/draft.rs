@@ -69,15 +69,11 @@ impl Tool for Draft {
         };
         let folder = path.parent().unwrap_or(Path::new(""));
         progress("drafting");
-        let mut warnings = Vec::new();
-        let text = if kernel::is_python(&source) {
+        if kernel::is_python(&source) {
             boundary::check_host_code(&source.display().to_string())?;
-            scaffold::python_workspace_text(&source, &choice, folder)?
-        } else {
-            let opened = kernel::open(&source, &choice)?;
-            warnings = findings(&opened.warnings);
-            scaffold::workspace_text(&source, &opened, &choice, folder)?
-        };
+        }
+        let scaffold::Drafted { text, warnings, .. } = scaffold::draft_workspace(&source, &choice, folder)?;
+        let warnings = findings(&warnings);
         // A draft cannot be interrupted, but one that was cancelled leaves no file.
         if bench.session.handle().is_cancelled() {
             return Err(DeviceError::Cancelled.into());
