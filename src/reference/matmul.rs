@@ -1,5 +1,6 @@
 //! Computes the expected values of `matmul: [a, b]`, and of a `gemm` of fp8.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rayon::prelude::*;
@@ -9,8 +10,11 @@ use crate::diagnostic::{Code, Diagnostic};
 use crate::expr::{roundoff, summation_error};
 use crate::tensor::{DType, MatmulShape, Number, specialise};
 
-/// One parallel task computes this many rows of the result.
+/// One parallel task computes this many rows and columns of the result. It widens this much of k to f64 at a time, so
+/// that its operands stay in the cache.
 const ROWS: usize = 128;
+const COLUMNS: usize = 256;
+const DEPTH: usize = 256;
 /// Beyond this k, a product of narrow operands gets more slack.
 const TRUNCATION_DEPTH: f64 = 8192.0;
 /// Sums of integers below this lose nothing in f64.
@@ -47,8 +51,7 @@ pub fn matmul(
         return Ok(ExpectedElements { bytes, slack: None });
     }
     let mut slack = (default_tolerance && out.is_float()).then(|| vec![0.0; batch * m * n]);
-    let rights: Vec<_> =
-        b.par_chunks(k * n * b_type.size() as usize).map(|b| Matrix::new(b_type, b, n)).collect();
+    let rights = Vec::from_iter(b.chunks(k * n * b_type.size() as usize).map(|b| Matrix::new(b_type, b, n)));
     let right_norms: Vec<_> = rights.par_iter().map(Matrix::column_norms).collect();
 
     let mut slacks =
@@ -66,19 +69,16 @@ pub fn matmul(
         }
     }
     let failure = blocks.into_par_iter().find_map_first(|block| {
-        if cancelled.load(Ordering::Relaxed) {
-            return Some(Diagnostic::error(Code::Cancelled, "cancelled"));
-        }
         let [left, right] =
             [shape.a_batched, shape.b_batched].map(|batched| if batched { block.matrix } else { 0 });
         let row = k * a_type.size() as usize;
         let rows = &a[(left * m + block.first_row) * row..][..ROWS.min(m - block.first_row) * row];
-        block.fill(&Matrix::new(a_type, rows, k), &rights[right], &right_norms[right], fp8).err()
+        block.fill(&Matrix::new(a_type, rows, k), &rights[right], &right_norms[right], fp8, cancelled).err()
     });
     failure.map_or(Ok(ExpectedElements { bytes, slack }), Err)
 }
 
-/// The rows of one matrix of the result that one task computes.
+/// Up to `ROWS` rows of one matrix of the result.
 struct Block<'a> {
     matrix: usize,
     first_row: usize,
@@ -94,6 +94,7 @@ impl Block<'_> {
         b: &Matrix,
         column_norms: &[f64],
         fp8: Option<&Fp8Scales>,
+        cancelled: &AtomicBool,
     ) -> Result<(), Diagnostic> {
         let (k, n, out) = (a.columns, b.columns, self.dtype);
         let integers = !a.dtype.is_float() && !b.dtype.is_float();
@@ -101,8 +102,12 @@ impl Block<'_> {
         let truncated = [a, b].iter().all(|operand| operand.dtype.size() < 4);
         let growth = if truncated { (k as f64 / TRUNCATION_DEPTH).max(1.0) } else { 1.0 };
         let row_norms = a.row_norms();
-        for (index, product) in a.times(b).into_iter().enumerate() {
-            let (row, column) = (index / n, index % n);
+        let strips: Option<Vec<Vec<f64>>> =
+            b.strips().map(|columns| a.times(b, columns, cancelled)).collect();
+        let strips = strips.ok_or_else(|| Diagnostic::error(Code::Cancelled, "cancelled"))?;
+        let places = (0..a.rows).flat_map(|row| (0..n).map(move |column| (row, column)));
+        for (index, (row, column)) in places.enumerate() {
+            let product = strips[column / COLUMNS][row * COLUMNS + column % COLUMNS];
             let scale = fp8.map_or(1.0, |scales| scales.at(self.first_row + row, column));
             let product = product * scale;
             // By Cauchy-Schwarz no partial sum is larger than this.
@@ -130,51 +135,88 @@ impl Block<'_> {
     }
 }
 
+/// Packed elements, in rows.
 struct Matrix<'a> {
     dtype: DType,
     bytes: &'a [u8],
-    values: Vec<f64>,
+    rows: usize,
     columns: usize,
+}
+
+/// Cuts `0..length` into ranges of at most `size`.
+fn ranges(length: usize, size: usize) -> impl Iterator<Item = Range<usize>> {
+    (0..length).step_by(size).map(move |start| start..length.min(start + size))
 }
 
 impl<'a> Matrix<'a> {
     fn new(dtype: DType, bytes: &'a [u8], columns: usize) -> Self {
-        let values = specialise!(dtype, TYPE => {
-            bytes.chunks_exact(TYPE.size() as usize).map(|element| TYPE.to_f64(TYPE.bits(element))).collect()
-        });
-        Self { dtype, bytes, values, columns }
+        Self { dtype, bytes, rows: bytes.len() / dtype.size() as usize / columns, columns }
+    }
+
+    /// Returns the columns of each parallel task.
+    fn strips(&self) -> impl IndexedParallelIterator<Item = Range<usize>> {
+        Vec::from_iter(ranges(self.columns, COLUMNS)).into_par_iter()
+    }
+
+    /// Replaces `values` by a part of the matrix, row by row.
+    fn widen(&self, rows: Range<usize>, columns: Range<usize>, values: &mut Vec<f64>) {
+        values.clear();
+        specialise!(self.dtype, TYPE => {
+            let size = TYPE.size() as usize;
+            for row in rows {
+                let bytes = &self.bytes[(row * self.columns + columns.start) * size..][..columns.len() * size];
+                values.extend(bytes.chunks_exact(size).map(|element| TYPE.to_f64(TYPE.bits(element))));
+            }
+        })
     }
 
     fn row_norms(&self) -> Vec<f64> {
-        self.values
-            .chunks(self.columns)
-            .map(|row| row.iter().map(|value| value * value).sum::<f64>().sqrt())
-            .collect()
+        let norm = |values: &mut Vec<f64>, row: usize| {
+            self.widen(row..row + 1, 0..self.columns, values);
+            values.iter().map(|value| value * value).sum::<f64>().sqrt()
+        };
+        (0..self.rows).into_par_iter().map_init(Vec::new, norm).collect()
     }
 
     fn column_norms(&self) -> Vec<f64> {
-        let mut squares = vec![0.0; self.columns];
-        for row in self.values.chunks(self.columns) {
-            for (total, value) in squares.iter_mut().zip(row) {
-                *total += value * value;
+        let norms = |columns: Range<usize>| {
+            let mut squares = vec![0.0; columns.len()];
+            let mut values = Vec::new();
+            for rows in ranges(self.rows, DEPTH) {
+                self.widen(rows, columns.clone(), &mut values);
+                for row in values.chunks(columns.len()) {
+                    for (total, value) in squares.iter_mut().zip(row) {
+                        *total += value * value;
+                    }
+                }
             }
-        }
-        squares.into_iter().map(f64::sqrt).collect()
+            squares.into_iter().map(f64::sqrt)
+        };
+        self.strips().flat_map_iter(norms).collect()
     }
 
-    fn times(&self, right: &Self) -> Vec<f64> {
-        let m = self.values.len() / self.columns;
-        let k = self.columns;
-        let n = right.columns;
-        assert_eq!(right.values.len(), k * n);
-        let mut product = vec![0.0; m * n];
-        let (a, b, c) = (self.values.as_ptr(), right.values.as_ptr(), product.as_mut_ptr());
-        // SAFETY: `a`, `b` and `c` hold m × k, k × n and m × n values, which is all that these strides reach,
-        // and `c` is a new allocation.
-        unsafe {
-            matrixmultiply::dgemm(m, k, n, 1.0, a, k as isize, 1, b, n as isize, 1, 0.0, c, n as isize, 1)
-        };
-        product
+    /// Returns the product with one strip of `right`, in rows that are `COLUMNS` apart, or `None` if it is cancelled.
+    fn times(&self, right: &Self, columns: Range<usize>, cancelled: &AtomicBool) -> Option<Vec<f64>> {
+        let (m, n) = (self.rows, columns.len());
+        let mut product = vec![0.0; m * COLUMNS];
+        let (mut a, mut b) = (Vec::new(), Vec::new());
+        for depths in ranges(self.columns, DEPTH) {
+            if cancelled.load(Ordering::Relaxed) {
+                return None;
+            }
+            let k = depths.len();
+            // The first sums are stored, because adding them to zero would lose the sign of a negative zero.
+            let kept = if depths.start == 0 { 0.0 } else { 1.0 };
+            self.widen(0..m, depths.clone(), &mut a);
+            right.widen(depths, columns.clone(), &mut b);
+            assert!(a.len() == m * k && b.len() == k * n && n <= COLUMNS);
+            let (a, b, c) = (a.as_ptr(), b.as_ptr(), product.as_mut_ptr());
+            let [a_pitch, b_pitch, c_pitch] = [k, n, COLUMNS].map(|pitch| pitch as isize);
+            // SAFETY: `a`, `b` and `c` hold m × k, k × n and m × COLUMNS values, which is all that these strides
+            // reach, and `c` is an allocation of its own.
+            unsafe { matrixmultiply::dgemm(m, k, n, 1.0, a, a_pitch, 1, b, b_pitch, 1, kept, c, c_pitch, 1) };
+        }
+        Some(product)
     }
 
     /// Returns the exact product of a row and a column of integers, or `None` if it overflows i128.
@@ -217,6 +259,7 @@ mod tests {
     fn products_of_every_rank_equal_their_sums() {
         for (a, b, out, term) in [
             (&[130, 7][..], &[7, 5][..], &[130, 5][..], "a[i0, k] * b[k, i1]"),
+            (&[2, 300], &[300, 270], &[2, 270], "a[i0, k] * b[k, i1]"),
             (&[3, 4, 7], &[3, 7, 2], &[3, 4, 2], "a[i0, i1, k] * b[i0, k, i2]"),
             (&[3, 4, 7], &[7, 2], &[3, 4, 2], "a[i0, i1, k] * b[k, i2]"),
             (&[4, 7], &[3, 7, 2], &[3, 4, 2], "a[i1, k] * b[i0, k, i2]"),
@@ -230,7 +273,7 @@ mod tests {
             };
             let (x, y) = (fill(a, 1), fill(b, 2));
             let names = Names::default().buffer("a", DType::I8, a, &x).buffer("b", DType::U8, b, &y);
-            let formula = names.formula(&format!("sum(k, 7, {term})"), out).unwrap();
+            let formula = names.formula(&format!("sum(k, {}, {term})", a[a.len() - 1]), out).unwrap();
             let got = product((DType::I8, &x, a), (DType::U8, &y, b), (DType::I32, out));
             assert_eq!(got, expected(&formula, DType::I32, true, &names.inputs()), "{term}");
         }
