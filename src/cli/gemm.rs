@@ -1,10 +1,14 @@
 //! `klab gemm`: the catalogue on one problem, with no workspace of the user's.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use super::check::Checker;
 use super::{GlobalOptions, headless, output};
 use crate::diagnostic::{Code, Diagnostic, Failure, Status};
-use crate::gemm::{MAX_SHORTLIST, Types};
+use crate::gemm::{Implementation, MAX_SHORTLIST, Types};
 use crate::lab::Session;
 use crate::report::{gemm, json};
 use crate::tensor::DType;
@@ -12,6 +16,7 @@ use crate::tensor::DType;
 /// The scratch buffer lets `split_k` use up to this many parts, within `MAX_SCRATCH_BYTES`.
 const MAX_PARTS: u64 = 32;
 const MAX_SCRATCH_BYTES: u64 = 32 << 20;
+const WORKSPACE_NAME: &str = "gemm.yaml";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -45,6 +50,9 @@ pub struct Args {
     /// Print the workspace in place of running it
     #[arg(long, conflicts_with = "json")]
     print: bool,
+    /// Write the candidates' PTX for --gpu into this folder, in place of running them
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["json", "print"])]
+    ptx: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -73,9 +81,23 @@ pub fn run(args: Args, shared: &GlobalOptions) -> Result<Status, Failure> {
         ))
     };
     let folder = tempfile::tempdir().map_err(unwritable)?;
-    let path = folder.path().join("gemm.yaml");
+    let path = folder.path().join(WORKSPACE_NAME);
     std::fs::write(&path, text).map_err(unwritable)?;
-    let report = headless::run(&mut Session::new(shared.lab_options(), false), &path);
+    if let Some(to) = &args.ptx {
+        let written = write_ptx(&path, to, shared);
+        return written.map(|()| Status::Passed).map_err(|mut failure| {
+            forget_places(&mut failure.diagnostics, &path);
+            failure
+        });
+    }
+    let mut report =
+        Arc::unwrap_or_clone(headless::run(&mut Session::new(shared.lab_options(), false), &path));
+    report.path = WORKSPACE_NAME.into();
+    forget_places(&mut report.diagnostics, &path);
+    for result in &mut report.results {
+        forget_places(&mut result.diagnostics, &path);
+    }
+    let report = Arc::new(report);
     if args.json {
         output::print_json(&json::Runs::of(std::slice::from_ref(&report)))?;
     } else {
@@ -83,6 +105,36 @@ pub fn run(args: Args, shared: &GlobalOptions) -> Result<Status, Failure> {
         headless::print_diagnostics(&report, shared);
     }
     Ok(report.status)
+}
+
+/// Removes each place in the temporary workspace, which the user did not write and cannot open.
+fn forget_places(diagnostics: &mut [Diagnostic], workspace: &Path) {
+    for diagnostic in diagnostics {
+        diagnostic.place.take_if(|place| Path::new(&place.file) == workspace);
+        let related = diagnostic.related.iter().filter(|(_, place)| Path::new(&place.file) != workspace);
+        diagnostic.related = related.cloned().collect();
+    }
+}
+
+/// Writes a file for each kernel that a candidate launches, and prints their paths.
+fn write_ptx(workspace: &Path, folder: &Path, shared: &GlobalOptions) -> Result<(), Failure> {
+    let variants = Checker::new(shared)?.check(workspace)?.variants;
+    let mut files = BTreeMap::new();
+    for chosen in variants.iter().flat_map(|variant| &variant.gemms) {
+        if let Implementation::Kernels(steps) = &chosen.candidate.implementation {
+            files.extend(
+                steps.iter().filter_map(|step| Some((Path::new(&step.file).file_name()?, &step.ptx))),
+            );
+        }
+    }
+    std::fs::create_dir_all(folder).map_err(|error| Diagnostic::cannot_write(folder, &error))?;
+    let mut paths = Vec::new();
+    for (name, ptx) in files {
+        let path = folder.join(name);
+        std::fs::write(&path, ptx.as_bytes()).map_err(|error| Diagnostic::cannot_write(&path, &error))?;
+        paths.push(path.display().to_string());
+    }
+    output::print_lines(&paths)
 }
 
 /// Returns a workspace that multiplies random matrices of the given types, sizes and layout.

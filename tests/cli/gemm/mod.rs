@@ -72,6 +72,26 @@ fn gpu_candidates_pass_at_ragged_sizes_or_decline() {
     assert_eq!(seen.len(), 9);
 }
 
+#[test]
+fn an_error_of_the_command_names_no_temporary_file() {
+    for option in ["", "--json", "--ptx out"] {
+        let line = format!("gemm --types bf16 -m 8 -n 8 -k 8 --candidate tile_64x7 {option}");
+        let output = Folder::new().klab_line(line.trim_end()).exits(2).says("a multiple of 8");
+        assert!(!output.stdout.contains("/gemm.yaml") && !output.stderr.contains("gemm.yaml"), "{option}");
+    }
+}
+
+#[test]
+fn the_command_writes_the_ptx_of_each_step() {
+    let folder = Folder::new();
+    let output = folder.klab_line("gemm -m 8 -n 8 -k 8 --types f32 --candidate general --ptx out").exits(0);
+    assert_eq!(output.stdout, "out/general_f32_f32_f32.ptx\n");
+    let line = "gemm --types bf16 -m 99 -n 64 -k 77 --candidate tile_64x64 --ptx out";
+    let written = folder.klab_line(line).exits(0).stdout;
+    assert_eq!(written.lines().count(), 2, "{written}");
+    folder.klab_line("inspect out/tile_64x64_bf16_bf16_bf16.ptx").exits(0).says("a_map");
+}
+
 const SLICED: &str = "\
 vars: {slab: 1}
 gemm: {lhs: a, rhs: a, out: c, slice: j, workspace: w}
