@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::partials::{MAX_PARTS, Partials};
 use super::side::{PANEL, QUAD_COLUMNS, Side, sides};
 use super::tiling::Tiling;
 use crate::gemm::catalogue::require;
@@ -17,7 +18,6 @@ const MAX_WIDTHS: [u64; 3] = [256, 256, 192];
 const MAX_FP8_WIDTHS: [u64; 3] = [192, 128, 80];
 /// A larger cluster is not portable.
 pub const MAX_SPLIT: u64 = 8;
-const MAX_PARTS: u64 = 16;
 /// A split sends its sums with `st.async`, which came with this version.
 const SPLIT_PTX_VERSION: (u32, u32) = (8, 1);
 /// One stage is being multiplied, one is not yet released, and at least one more must be on its way.
@@ -26,6 +26,8 @@ const MAX_STAGES: u64 = 16;
 /// Shared memory has room for the barriers, and for aligning the ring to its swizzle.
 const BARRIER_BYTES: u64 = 16 * MAX_STAGES + 8;
 const SWIZZLE_PERIOD: u64 = 1024;
+/// Every block takes this much shared memory, even one of the kernel that adds the parts.
+const RESERVED_BYTES: u64 = 1024;
 /// A warpgroup stores its sums in *chunks* of 64 × 64 16-bit elements. It has buffers for at least two.
 const CHUNK_BYTES: u64 = PANEL * BOX_ROW_BYTES;
 const MIN_STORE_BUFFERS: u64 = 2;
@@ -40,7 +42,7 @@ const GATHERING_WARPS: u64 = 8;
 const MAX_GATHERING_WIDTH: u64 = 128;
 const GATHERING_ROUND: u64 = 4;
 const MAX_GATHERING_RING_BYTES: u64 = 100 << 10;
-pub const WARPGROUP_WARPS: u64 = 4;
+const WARPGROUP_WARPS: u64 = 4;
 const WARP_THREADS: u64 = 32;
 
 /// One kernel. The templates read these fields by name.
@@ -64,6 +66,7 @@ pub struct Kernel {
     /// The height of a band, in clusters' tiles.
     pub band: u64,
     pub store: Store,
+    pub partials: Option<Partials>,
     /// The chunks that a warpgroup has buffers for, unless it stores directly.
     pub store_buffers: u64,
     /// Two neighbours along B are neighbours in `out`, and one instruction can store both.
@@ -84,6 +87,8 @@ pub enum Store {
     TensorMap,
     /// They go through shared memory, from which warps copy whole rows. This takes any pitch.
     Rows,
+    /// They go to scratch memory, from which a second kernel adds up the parts.
+    Partials,
 }
 
 /// Checks that the problem's types and the GPU suit some tiling, or returns the reason why not.
@@ -123,10 +128,16 @@ impl Kernel {
         let [a, b] = sides(tiling, problem)?;
         let step_depth = BOX_ROW_BYTES / problem.lhs.dtype.size();
         let steps = problem.lhs.columns.div_ceil(step_depth);
-        let pieces = tiling.split * tiling.parts;
+        let pieces = tiling.pieces();
         require(steps >= pieces, format!("needs k to be over {}", (pieces - 1) * step_depth))?;
         let resident_clusters = resident_clusters(gpu, tiling.cluster());
         require(resident_clusters > 0, "needs more SMs than the GPU has in one group")?;
+
+        let partials = (tiling.parts > 1).then(|| Partials::new(&a, &b, tiling.parts, gpu));
+        require(
+            partials.is_none_or(|partials| partials.quads.saturating_mul(tiling.parts) < 1 << 31),
+            "needs a smaller `out`, or fewer `parts`",
+        )?;
 
         let out = problem.out;
         let warpgroups = a.extent / PANEL;
@@ -134,16 +145,17 @@ impl Kernel {
         let store_buffers = if tiling.is_buffered { b.extent.div_ceil(PANEL) } else { MIN_STORE_BUFFERS };
         require(
             !tiling.is_buffered || store == Store::TensorMap && store_buffers > MIN_STORE_BUFFERS,
-            "can be `buffered` only with a tile over 128 wide, no `split`, and an aligned 16-bit `out`",
+            "can be `buffered` only with a tile over 128 wide, no `split` or `parts`, and an aligned 16-bit `out`",
         )?;
         let after_ring = match store {
             Store::TensorMap | Store::Rows => warpgroups * store_buffers * CHUNK_BYTES,
-            Store::Direct if tiling.split > 1 => tiling.split * owned_bytes(tiling),
-            Store::Direct => 0,
+            Store::Direct | Store::Partials if tiling.split > 1 => tiling.split * owned_bytes(tiling),
+            Store::Direct | Store::Partials => 0,
         };
         let stage_bytes = (a.extent + b.extent) * BOX_ROW_BYTES;
+        let beside = if partials.is_some() { RESERVED_BYTES } else { 0 };
         let room = u64::from(gpu.limits.shared_per_block)
-            .saturating_sub(SWIZZLE_PERIOD + after_ring + BARRIER_BYTES);
+            .saturating_sub(SWIZZLE_PERIOD + after_ring + BARRIER_BYTES + beside);
         let mut stages = (room / stage_bytes).min(MAX_STAGES);
         if tiling.gathers {
             stages = stages.min(MAX_GATHERING_RING_BYTES / stage_bytes) / GATHERING_ROUND * GATHERING_ROUND;
@@ -167,6 +179,7 @@ impl Kernel {
             barriers_offset: stages * stage_bytes + after_ring,
             band: a.tiles.div_ceil(bands.max(1)),
             store,
+            partials,
             store_buffers,
             stores_pairs: is_even && !tiling.is_swapped,
             resident_clusters,
@@ -181,6 +194,12 @@ impl Kernel {
     /// Returns how many times over the clusters' work fills the GPU.
     pub fn waves(&self) -> u64 {
         (self.tiles() * self.tiling.parts).div_ceil(self.resident_clusters)
+    }
+
+    /// Returns the clusters that are launched for each part. Those that have all of k loop over tiles, and the fewest
+    /// that need no more waves share the memory most evenly.
+    pub fn clusters(&self) -> u64 {
+        self.tiles().div_ceil(if self.tiling.pieces() > 1 { 1 } else { self.waves() })
     }
 
     /// Returns the number of the clusters' tiles.
@@ -214,7 +233,6 @@ fn check_tiling(tiling: Tiling, problem: &Problem) -> Result<(), String> {
     require((1..=MAX_SPLIT).contains(&split), format!("needs a `split` of 2 to {MAX_SPLIT}"))?;
     require((1..=MAX_PARTS).contains(&parts), format!("needs 2 to {MAX_PARTS} `parts`"))?;
     require(split == 1 || cast == [1, 1], "cannot have both a `cast` and a `split`")?;
-    require(split > 1 || parts == 1, "needs a `split` to have `parts`")?;
     let can_gather =
         warpgroups == 1 && width <= MAX_GATHERING_WIDTH && cast == [1, 1] && !problem.types().is_fp8();
     require(
@@ -227,6 +245,9 @@ fn check_tiling(tiling: Tiling, problem: &Problem) -> Result<(), String> {
 
 impl Store {
     fn choose(tiling: Tiling, out: Matrix, width: u64) -> Self {
+        if tiling.parts > 1 {
+            return Self::Partials;
+        }
         // A warp's f32 sums fill whole sectors as they are.
         if tiling.split > 1 || width <= MAX_DIRECT_WIDTH || out.dtype == DType::F32 {
             return Self::Direct;

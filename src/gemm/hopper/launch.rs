@@ -8,7 +8,8 @@ use minijinja::{Environment, UndefinedBehavior};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::kernel::{Kernel, Store, WARPGROUP_WARPS, owned_bytes};
+use super::kernel::{Kernel, Store};
+use super::partials::QUAD_BYTES;
 use super::side::{PANEL, Side};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::gemm::implementation::Operands;
@@ -31,9 +32,19 @@ static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
     let mut environment = Environment::new();
     environment.set_syntax(syntax.build().expect("the delimiters differ"));
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
-    for (name, text) in
-        templates!("kernel", "load", "gather", "multiply", "scale", "reduce", "store_direct", "store_staged")
-    {
+    for (name, text) in templates!(
+        "macros",
+        "kernel",
+        "load",
+        "gather",
+        "multiply",
+        "scale",
+        "reduce",
+        "store_direct",
+        "store_staged",
+        "store_partials",
+        "add"
+    ) {
         environment.add_template(name, text).expect("the built-in templates are well formed");
     }
     environment
@@ -62,7 +73,7 @@ struct Context<'a> {
 /// The name of a kernel's parameter, and its argument.
 type Parameter = (&'static str, Value);
 
-/// Returns the steps that pack what no tensor map can read, and then launch the kernel.
+/// Returns the steps that pack what no tensor map can read, launch the kernel, and add up any parts.
 pub fn steps(
     kernel: &Kernel,
     problem: &Problem,
@@ -72,54 +83,85 @@ pub fn steps(
     let mut packing = Packing::default();
     let mut maps = load_maps(kernel, problem, operands, &mut packing);
     maps.extend(store_maps(kernel, problem, operands));
-    let scratch = partial_sums(kernel, operands);
-    let [a_scale, b_scale] = tiling.orient(operands.scales);
-    let mut buffers = vec![("out", Some(operands.out)), ("slice", operands.slice)];
+    let mut steps = packing.steps();
+
     let [a_buffer, _] = tiling.orient([operands.lhs, operands.rhs]);
-    buffers.extend([
-        ("a_elements", tiling.gathers.then_some(a_buffer)),
-        ("a_scale", a_scale),
-        ("b_scale", b_scale),
-    ]);
-    buffers
-        .extend(["partials", "counters"].into_iter().zip(scratch.iter().map(|own| Some(own.name.as_str()))));
-    let pointers = buffers.into_iter().filter_map(|(name, buffer)| Some((name, json!(buffer?))));
-
-    let (maps, mut arguments): (Vec<_>, Vec<_>) = maps.into_iter().unzip();
-    let (pointers, addresses): (Vec<_>, Vec<_>) = pointers.unzip();
-    arguments.extend(addresses);
+    let [a_scale, b_scale] = tiling.orient(operands.scales);
+    let inputs =
+        [("a_elements", tiling.gathers.then_some(a_buffer)), ("a_scale", a_scale), ("b_scale", b_scale)];
+    let outputs = [("out", Some(operands.out)), ("slice", operands.slice)];
     let entry = format!("{tiling} {}", problem.types()).replace(' ', "_");
-    let context = Context {
-        kernel,
-        entry: &entry,
-        maps,
-        pointers,
-        is_swapped: tiling.is_swapped,
-        is_buffered: tiling.is_buffered,
-        cluster: tiling.cluster(),
-        split: tiling.split,
-        parts: tiling.parts,
-        out_type: problem.out.dtype.name(),
-        slabs: problem.slabs.map_or(0, |slabs| slabs.count),
-        slab_bytes: problem.slabs.map_or(0, |slabs| slabs.stride * problem.out.dtype.size()),
-    };
-    let ptx = TEMPLATES.get_template("kernel").and_then(|template| template.render(Serde(&context)));
-    let ptx =
-        ptx.map_err(|error| Diagnostic::error(Code::Internal, format!("cannot write `{entry}`: {error:#}")))?;
-
-    // Without a split, each cluster loops over tiles. The fewest that need no more waves share the memory most evenly.
-    let clusters = kernel.tiles().div_ceil(if tiling.split > 1 { 1 } else { kernel.waves() });
     let keys = json!({
-        "grid": [clusters * tiling.cluster(), tiling.parts],
+        "grid": [kernel.clusters() * tiling.cluster(), tiling.parts],
         "block": kernel.threads,
         "carveout": tiling.gathers.then_some(0),
         "cluster": (tiling.cluster() > 1).then_some(tiling.cluster()),
         "shared": kernel.shared_bytes(),
-        "args": arguments,
     });
-    let mut steps = packing.steps();
-    steps.push(CandidateStep::new(entry, ptx.into(), keys).with_scratch(&scratch));
+    let Some(partials) = kernel.partials else {
+        let launch =
+            Launch { template: "kernel", entry, maps, buffers: [&outputs[..], &inputs].concat(), keys };
+        steps.push(launch.step(kernel, problem)?);
+        return Ok(steps);
+    };
+
+    let sums = tiling.parts * partials.quads * QUAD_BYTES / DType::F32.size();
+    let scratch = [Scratch::new(&operands.scratch_name("partials"), DType::F32, sums)];
+    let between = [("partials", Some(scratch[0].name.as_str()))];
+    let add = Launch {
+        template: "add",
+        entry: format!("add_{entry}"),
+        maps: Vec::new(),
+        buffers: [&between[..], &outputs].concat(),
+        // A block can start beside one of the other kernel only if it wants the same carveout.
+        keys: json!({"grid": partials.blocks, "block": partials.threads, "carveout": 100, "starts_early": true}),
+    };
+    let multiply =
+        Launch { template: "kernel", entry, maps, buffers: [&between[..], &inputs].concat(), keys };
+    steps.push(multiply.step(kernel, problem)?.with_scratch(&scratch));
+    steps.push(add.step(kernel, problem)?);
     Ok(steps)
+}
+
+/// One launch, before its template is filled in.
+struct Launch<'a> {
+    template: &'static str,
+    entry: String,
+    maps: Vec<Parameter>,
+    /// The names of the pointers, with their buffers. One that has no buffer is left out.
+    buffers: Vec<(&'static str, Option<&'a str>)>,
+    /// The step's keys, except `args`.
+    keys: Value,
+}
+
+impl Launch<'_> {
+    fn step(self, kernel: &Kernel, problem: &Problem) -> Result<CandidateStep, Diagnostic> {
+        let Self { template, entry, maps, buffers, mut keys } = self;
+        let pointers = buffers.into_iter().filter_map(|(name, buffer)| Some((name, json!(buffer?))));
+        let (maps, map_arguments): (Vec<_>, Vec<_>) = maps.into_iter().unzip();
+        let (pointers, addresses): (Vec<_>, Vec<_>) = pointers.unzip();
+        keys["args"] = [map_arguments, addresses].concat().into();
+        let tiling = kernel.tiling;
+        let context = Context {
+            kernel,
+            entry: &entry,
+            maps,
+            pointers,
+            is_swapped: tiling.is_swapped,
+            is_buffered: tiling.is_buffered,
+            cluster: tiling.cluster(),
+            split: tiling.split,
+            parts: tiling.parts,
+            out_type: problem.out.dtype.name(),
+            slabs: problem.slabs.map_or(0, |slabs| slabs.count),
+            slab_bytes: problem.slabs.map_or(0, |slabs| slabs.stride * problem.out.dtype.size()),
+        };
+        let ptx = TEMPLATES.get_template(template).and_then(|template| template.render(Serde(&context)));
+        let ptx = ptx.map_err(|error| {
+            Diagnostic::error(Code::Internal, format!("cannot write `{entry}`: {error:#}"))
+        })?;
+        Ok(CandidateStep::new(entry, ptx.into(), keys))
+    }
 }
 
 /// Returns the maps of A and B, and adds to `packing` whichever of them must be packed.
@@ -165,19 +207,4 @@ fn store_maps(kernel: &Kernel, problem: &Problem, operands: &Operands) -> Vec<Pa
         }
     }
     maps
-}
-
-/// Returns the buffers in which the parts of a tile meet: their sums, and a counter for each warp.
-fn partial_sums(kernel: &Kernel, operands: &Operands) -> Vec<Scratch> {
-    let tiling = kernel.tiling;
-    if tiling.parts == 1 {
-        return Vec::new();
-    }
-    let blocks = kernel.tiles() * tiling.split;
-    let sums = blocks * tiling.parts * owned_bytes(tiling) / DType::F32.size();
-    let warps = blocks * kernel.warpgroups * WARPGROUP_WARPS;
-    vec![
-        Scratch::new(&operands.scratch_name("partials"), DType::F32, sums),
-        Scratch { is_zeroed: true, ..Scratch::new(&operands.scratch_name("counters"), DType::U32, warps) },
-    ]
 }

@@ -11,6 +11,7 @@
 mod kernel;
 mod launch;
 mod model;
+mod partials;
 mod shortlist;
 mod side;
 mod tiling;

@@ -53,7 +53,7 @@ pub fn predicted_us(kernel: &Kernel, gpu: &Gpu) -> f64 {
     let steps = kernel.steps.div_ceil(tiling.split * tiling.parts) as f64;
     let ending_us = ending_cycles(kernel) / CYCLES_PER_US;
     let multiplying_us = steps * step_cycles(kernel, waves) / CYCLES_PER_US;
-    let between_waves_us = if tiling.split > 1 {
+    let between_waves_us = if tiling.pieces() > 1 {
         // A split's blocks end with their tile, so each of its waves starts with an empty ring.
         ending_us + LAUNCH_US
     } else {
@@ -124,6 +124,7 @@ fn ending_cycles(kernel: &Kernel) -> f64 {
     let run = if kernel.stores_pairs || tiling.is_swapped { 8.0 } else { 4.0 };
     let mut cycles = match kernel.store {
         Store::Direct => DIRECT_STORE_LATENCY + elements / run * STORED_SECTOR,
+        Store::Partials => 0.0,
         Store::TensorMap => STAGED_STORE_LATENCY + elements * out.dtype.size() as f64 / STORE_RATE,
         Store::Rows => STAGED_STORE_LATENCY + elements / 10.0 * STORED_SECTOR,
     };
@@ -132,7 +133,7 @@ fn ending_cycles(kernel: &Kernel) -> f64 {
         cycles += SPLIT_LATENCY + (tiling.split - 1) as f64 * owned / CLUSTER_RATE;
     }
     if tiling.parts > 1 {
-        cycles += PARTS_LATENCY + owned / STORE_RATE + tiling.parts as f64 * owned / FETCH_RATE;
+        cycles += PARTS_LATENCY + owned / STORE_RATE + owned / FETCH_RATE;
     }
     cycles
 }

@@ -70,6 +70,11 @@ fn tilings(problem: &Problem, gpu: &Gpu) -> Vec<Tiling> {
                 if counts[0] * counts[1] > gpu.sms.into() {
                     tilings.push(Tiling { cast, is_buffered: true, ..whole });
                 }
+                let tiles = counts[0].div_ceil(cast[0]) * counts[1].div_ceil(cast[1]);
+                let parts = resident_clusters(gpu, cast[0] * cast[1]) / tiles;
+                if parts > 1 {
+                    tilings.push(Tiling { cast, parts, ..whole });
+                }
             }
         }
         let tiles = counts[0] * counts[1];

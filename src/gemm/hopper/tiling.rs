@@ -12,7 +12,7 @@ pub struct Tiling {
     pub cast: [u64; 2],
     /// The blocks of a cluster that divide one tile's k among them.
     pub split: u64,
-    /// The clusters that divide one tile's k among them.
+    /// The clusters that divide one tile's k among them. A second kernel adds up their sums.
     pub parts: u64,
     /// Warps copy A into shared memory, so it needs no packing even if its rows are not aligned.
     pub gathers: bool,
@@ -44,6 +44,11 @@ impl Tiling {
     /// Turns a pair for the rows and columns of `out` into one for A and B, or back.
     pub fn orient<T>(self, [first, second]: [T; 2]) -> [T; 2] {
         if self.is_swapped { [second, first] } else { [first, second] }
+    }
+
+    /// Returns the number of blocks among which one tile's k is divided.
+    pub fn pieces(self) -> u64 {
+        self.split * self.parts
     }
 
     /// Returns the blocks in a cluster.

@@ -8,7 +8,7 @@ use crate::gpu::{Dim3, Geometry};
 use crate::kernel::{Artifact, Entry};
 use crate::plan::{LateGrid, fit};
 use crate::workspace::Text;
-use crate::workspace::model::{Axes, LaunchSize, StepKeys};
+use crate::workspace::model::{self, Axes, LaunchSize, StepKeys};
 
 /// A compiled module, and the entry in it that a step launches.
 pub type Kernel<'k> = (&'k Artifact, &'k Entry);
@@ -64,6 +64,7 @@ impl Planner<'_, '_> {
                 shared: shared?,
                 carveout: carveout?,
                 cooperative,
+                starts_early: matches!(keys.kernel, Some(model::Kernel::Builtin { starts_early: true, .. })),
                 ..geometry
             },
             late_grid,

@@ -235,6 +235,8 @@ pub enum Kernel {
         name: String,
         ptx: Arc<str>,
         scratch: Vec<Scratch>,
+        /// It may start before the step before it has ended, and waits for that one itself.
+        starts_early: bool,
         span: Span,
     },
     Library {

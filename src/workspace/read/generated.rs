@@ -14,8 +14,8 @@ use crate::workspace::{Problems, Source, Span, Text};
 /// Reads `keys` as a step that launches `ptx`, which messages call `name`. Every value gets `span`, where the workspace
 /// asked for the step.
 ///
-/// Beyond a user's keys, the step may have `scratch`, and a tensor map among its `args` may have a `layout`. The keys
-/// may come from an untrusted bundle, so any `kernel`, `build` or `gemm` among them is ignored.
+/// Beyond a user's keys, the step may have `scratch` and `starts_early`, and a tensor map among its `args` may have a
+/// `layout`. The keys may come from an untrusted bundle, so any `kernel`, `build` or `gemm` among them is ignored.
 pub fn read_generated(
     keys: &Value,
     name: &str,
@@ -24,6 +24,7 @@ pub fn read_generated(
 ) -> Result<StepKeys, Vec<Diagnostic>> {
     let mut keys = keys.clone();
     let scratch = take(Some(&mut keys), "scratch")?.unwrap_or_default();
+    let starts_early = take(Some(&mut keys), "starts_early")?.unwrap_or_default();
     let mut layouts = Vec::new();
     for arg in keys.get_mut("args").and_then(Value::as_array_mut).into_iter().flatten() {
         layouts.push(take(arg.get_mut("tensor_map"), "layout")?);
@@ -42,7 +43,7 @@ pub fn read_generated(
             }
         }
     }
-    let kernel = Kernel::Builtin { name: name.into(), ptx, scratch, span };
+    let kernel = Kernel::Builtin { name: name.into(), ptx, scratch, starts_early, span };
     Ok(StepKeys { kernel: Some(kernel), build: None, gemm: None, ..launch })
 }
 

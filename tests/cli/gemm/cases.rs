@@ -136,9 +136,9 @@ pub fn for_a_tiling(number: u64, max_width: u64, max_tiles: u64) -> Case {
     let is_swapped = number & 4 != 0;
     let (cast, split, parts) = match number / 8 % 6 {
         0 | 1 => ([1, 1], 1, 1),
-        2 | 3 => (choose.pick(&[[2, 1], [1, 2], [2, 2]]), 1, 1),
+        2 | 3 => (choose.pick(&[[2, 1], [1, 2], [2, 2]]), 1, choose.pick(&[1, 1, 3])),
         4 => ([1, 1], choose.between(2, 8), 1),
-        _ => ([1, 1], choose.between(2, 4), choose.between(2, 3)),
+        _ => ([1, 1], choose.between(1, 3), choose.between(2, 5)),
     };
     let types = choose.pick(&[
         ["bf16"; 3],

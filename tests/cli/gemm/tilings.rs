@@ -78,7 +78,30 @@ fn warps_gather_an_operand_whose_rows_are_not_aligned() {
 }
 
 #[test]
-fn the_counters_of_a_split_are_ready_for_the_next_launch() {
+fn many_parts_are_added_up_by_several_lanes() {
+    let case = |sizes, tiling| plain(["bf16"; 3], sizes, Rows::Odd, tiling);
+    let cases = [
+        case([3, 17, 64 * 131], "swap_8x64_parts131"),
+        case([17, 9, 64 * 19], "tile_64x16_parts19"),
+        case([250, 270, 64 * 3], "tile_128x96_cast2x1_parts3"),
+    ];
+    assert_all_pass(&cases, &["--sanitize"]);
+}
+
+#[test]
+fn the_parts_of_a_product_reach_the_slab_that_its_slice_picks() {
+    let workspace = super::SLICED.replace("workspace: w", "candidate: tile_64x64_parts2");
+    let folder = Folder::new();
+    folder
+        .write("w.yaml", workspace)
+        .klab_line("run w.yaml --sanitize --set slab=2")
+        .exits(0)
+        .says("✓ correct");
+    folder.klab_line("run w.yaml --set slab=3").exits(3);
+}
+
+#[test]
+fn the_parts_of_one_launch_do_not_reach_the_next() {
     let workspace = "\
 steps:
   - {repeat: 3, swap: [x, y], steps: [{gemm: {lhs: x, rhs: twice, out: y, candidate: swap_8x64_split2_parts2}}]}
