@@ -93,7 +93,7 @@ impl DeviceChoice {
 
     /// Opens the device in a process that runs under the vendor's sanitizer. The worker that started it has the turn.
     pub fn open_sanitized(&self) -> Result<Box<dyn Device>, Failure> {
-        Ok(Box::new(Cuda::open(self.ordinal, Mode::UnderSanitizer, &Turns::default())?))
+        Ok(Box::new(Cuda::open(self.ordinal, Mode::UnderSanitizer, &Turns::borrowed())?))
     }
 
     /// Opens an NVIDIA GPU, or else an AMD GPU, or else the CPU device. With the CPU device it also returns why

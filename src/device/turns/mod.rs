@@ -48,7 +48,11 @@ const LIMITS: Limits = Limits { slice: Duration::from_millis(100), patience: Dur
 
 /// One process's turns on its GPU. Until `attach` names that GPU, every turn is granted at once.
 #[derive(Default)]
-pub struct Turns(Mutex<Option<Member>>);
+pub struct Turns {
+    member: Mutex<Option<Member>>,
+    /// The process works within its parent's turn, and so never joins a queue.
+    is_borrowed: bool,
+}
 
 /// A process that is in a GPU's queue, or may join it.
 struct Member {
@@ -63,8 +67,17 @@ struct Member {
 }
 
 impl Turns {
+    /// Returns the turns of a process whose parent holds a turn until it ends. In the queue it might stand behind a
+    /// timing that waits for that parent.
+    pub(super) fn borrowed() -> Self {
+        Self { is_borrowed: true, ..Self::default() }
+    }
+
     /// Makes later turns wait for the other processes that use the GPU at this PCI address.
     pub(super) fn attach(&self, pci_address: &str) -> Result<()> {
+        if self.is_borrowed {
+            return Ok(());
+        }
         let queue = match std::env::var_os(PLACE_VARIABLE).filter(|place| !place.is_empty()) {
             Some(place) if place == "off" => None,
             Some(place) => {
@@ -78,19 +91,19 @@ impl Turns {
             }
             None => Queue::open(DEFAULT_PLACE.as_ref(), pci_address).or_log("open the GPU's queue"),
         };
-        *self.0.lock() = queue.map(|queue| Member::new(queue, LIMITS));
+        *self.member.lock() = queue.map(|queue| Member::new(queue, LIMITS));
         Ok(())
     }
 
     /// Leaves the queue of a GPU that could not be opened.
     pub(super) fn detach(&self) {
-        *self.0.lock() = None;
+        *self.member.lock() = None;
     }
 
     /// Waits for a turn, which replaces any that this process has. It keeps a turn for the same purpose, unless that is
     /// for timing and has had its share. `announce` is called once if the wait is long. Only `cancelled` makes it fail.
     pub fn take(&self, purpose: Purpose, cancelled: &AtomicBool, announce: &dyn Fn()) -> Result<()> {
-        let mut member = self.0.lock();
+        let mut member = self.member.lock();
         let Some(member) = &mut *member else { return Ok(()) };
         // Where locks do not work, using the GPU out of turn is better than not using it.
         match member.take(purpose, cancelled, announce).or_log("take a turn on the GPU") {
@@ -106,21 +119,21 @@ impl Turns {
 
     /// Ends this process's turn, and returns what it was for.
     pub fn release(&self) -> Option<Purpose> {
-        self.0.lock().as_mut()?.release()
+        self.member.lock().as_mut()?.release()
     }
 
     pub fn is_held(&self) -> bool {
-        self.0.lock().as_ref().is_some_and(|member| member.turn.is_some())
+        self.member.lock().as_ref().is_some_and(|member| member.turn.is_some())
     }
 
     /// Returns how long this process has waited for others since the last call.
     pub fn take_time_waited(&self) -> Duration {
-        self.0.lock().as_mut().map_or(Duration::ZERO, |member| mem::take(&mut member.waited))
+        self.member.lock().as_mut().map_or(Duration::ZERO, |member| mem::take(&mut member.waited))
     }
 
     /// Returns a warning if the present turn was taken while another process had one.
     pub fn overlap_warning(&self) -> Option<Diagnostic> {
-        let member = self.0.lock();
+        let member = self.member.lock();
         let member = member.as_ref()?;
         if member.overdue.is_empty() {
             return None;

@@ -10,7 +10,8 @@ use super::*;
 const EAGER_TO_YIELD: Limits = Limits { slice: Duration::ZERO, ..LIMITS };
 
 fn member(place: &TempDir, gpu: &str, limits: Limits) -> Turns {
-    Turns(Mutex::new(Some(Member::new(Queue::open(place.path(), gpu).unwrap(), limits))))
+    let member = Member::new(Queue::open(place.path(), gpu).unwrap(), limits);
+    Turns { member: Mutex::new(Some(member)), is_borrowed: false }
 }
 
 /// Returns whether a turn is granted with no wait, and keeps it if so.

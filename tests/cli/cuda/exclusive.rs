@@ -1,16 +1,11 @@
 //! Tests a GPU in exclusive-process mode, which only one process at a time can open.
 
-use std::fs;
-
 use super::{Machine, PAUSE};
-use crate::common::{root, words};
+use crate::common::words;
 use crate::run::Watch;
 
 fn machine() -> Machine {
-    let machine = Machine::new("13.0", 80).with_toolkit("13.0").with_prefix("sanitizer");
-    fs::create_dir_all(machine.folder.path("sanitizer/bin")).unwrap();
-    let script = root().join("tests/cli/cuda/stand_in/compute-sanitizer.sh");
-    std::os::unix::fs::symlink(script, machine.folder.path("sanitizer/bin/compute-sanitizer")).unwrap();
+    let machine = Machine::new("13.0", 80).with_toolkit("13.0").with_sanitizer();
     let lock = machine.folder.path("lock");
     machine.with("FAKE_EXCLUSIVE", lock.display())
 }

@@ -64,6 +64,14 @@ impl Machine {
         self.with_library("profiler", "cupti", 13, &["-DPROFILER"]).with("FAKE_COUNTERS", file.display())
     }
 
+    /// Adds a stand-in for compute-sanitizer.
+    pub fn with_sanitizer(self) -> Self {
+        fs::create_dir_all(self.folder.path("sanitizer/bin")).unwrap();
+        let script = root().join("tests/cli/cuda/stand_in/compute-sanitizer.sh");
+        std::os::unix::fs::symlink(script, self.folder.path("sanitizer/bin/compute-sanitizer")).unwrap();
+        self.with_prefix("sanitizer")
+    }
+
     /// Sets one of the variables that stand_in/gpu.h lists.
     pub fn with(mut self, variable: &'static str, value: impl ToString) -> Self {
         self.variables.push((variable, value.to_string()));
