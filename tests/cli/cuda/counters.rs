@@ -137,6 +137,18 @@ fn samples_get_lines_from_cuda_source_and_from_a_bare_cubin() {
 
 #[test]
 #[ignore = "needs c++ and CUDA's wheels"]
+fn a_later_variant_gets_samples_too_in_a_new_process_if_need_be() {
+    for (machine, sessions) in [(machine(SAXPY), 2), (machine(SAXPY).with("FAKE_STAYS_STALE", 1), 3)] {
+        let variants = "variants: {small: {block: 128, grid: 8}, large: {block: 512, grid: 2}}\nwork:";
+        machine.folder.replace("workspaces/saxpy.yaml", "work:", variants);
+        let document = machine.klab(&format!("{RUN_SAXPY} --counters --json")).exits(0).json();
+        assert_eq!(document["runs"][1]["launches"][0]["stalls"]["leading"], "long_scoreboard", "{document}");
+        assert_eq!(machine.logged("sampling"), sessions);
+    }
+}
+
+#[test]
+#[ignore = "needs c++ and CUDA's wheels"]
 fn no_samples_are_not_taken_for_no_stalls() {
     let machine = machine("");
     let stalls = run(&machine, &format!("{RUN_SAXPY} --markdown report.md"))["launches"][0]["stalls"].take();

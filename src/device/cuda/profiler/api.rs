@@ -196,11 +196,6 @@ impl Api {
         unsafe { self.call(params) }.map_err(Failure::from).or_log("end a use of CUPTI");
     }
 
-    /// Returns the version of the interface, such as 130001.
-    pub fn version(&self) -> u32 {
-        version_of(self.library)
-    }
-
     /// Returns the error for a chip that this copy does not know.
     pub fn unknown_chip(&self, chip: &CStr) -> DeviceError {
         let message =

@@ -22,11 +22,10 @@ use crate::outcome::{Samples, StallReason};
 const BUFFER_INSTRUCTIONS: usize = 2000;
 /// This many buffers hold far more instructions than any kernel has.
 const MAX_READS: usize = 1000;
-/// CUPTI would take 512 MiB of the GPU's memory, which suits a whole program and not one launch.
-const HARDWARE_BUFFER_BYTES: usize = 128 << 20;
+/// CUPTI would take 512 MiB of the GPU's memory, and needs a millisecond to prepare each MiB. This much is ample.
+const HARDWARE_BYTES_PER_SAMPLE: usize = 256;
+const LEAST_HARDWARE_BYTES: usize = 16 << 20;
 const REASON_NAME_BYTES: usize = 128;
-/// From this version on, a module that is loaded after sampling breaks the next session, unless CUPTI was detached.
-const FIRST_VERSION_TO_DETACH: u32 = 130_200;
 
 /// The samples of some launches.
 #[derive(Default)]
@@ -34,6 +33,8 @@ pub struct Tally {
     /// The key is a function's symbol, and an offset in it.
     pub instructions: BTreeMap<(String, u64), Samples>,
     pub dropped: u64,
+    /// These fell in code that CUPTI does not know.
+    pub unplaced: u64,
 }
 
 /// Holds the GPU's sampler, which no other process can use meanwhile.
@@ -88,8 +89,9 @@ impl Drop for Buffer {
 }
 
 impl<'a> Sampler<'a> {
-    /// Each SM takes a sample every 2^`period` cycles. Kernels are sampled one at a time, unless some are in graphs.
-    pub fn begin(api: &'a Api, period: u32, has_graphs: bool) -> Result<Self> {
+    /// Each SM takes a sample every 2^`period` cycles, and a launch gives about `most_samples` at most. Kernels are
+    /// sampled one at a time, unless some are in graphs.
+    pub fn begin(api: &'a Api, period: u32, most_samples: usize, has_graphs: bool) -> Result<Self> {
         let context = current_context()?;
         // SAFETY: the context is current.
         unsafe { api.call(api::SamplingEnable { ctx: context, ..Params::zeroed() })? };
@@ -130,7 +132,8 @@ impl<'a> Sampler<'a> {
             CUPTI_PC_SAMPLING_COLLECTION_MODE_KERNEL_SERIALIZED
         };
         control.enableStartStopControlData.enableStartStopControl = 1;
-        size.hardwareBufferSizeData.hardwareBufferSize = HARDWARE_BUFFER_BYTES;
+        size.hardwareBufferSizeData.hardwareBufferSize =
+            LEAST_HARDWARE_BYTES.max((most_samples * HARDWARE_BYTES_PER_SAMPLE).next_power_of_two());
         // SAFETY: the attributes come with their number. The sampler keeps the buffer until it has disabled sampling.
         unsafe {
             api.call(api::SamplingConfigure {
@@ -170,6 +173,7 @@ impl<'a> Sampler<'a> {
             // A call that has nothing to give must not leave the last call's records to be counted again.
             let header = &mut *self.received.header;
             (header.totalNumPcs, header.remainingNumPcs, header.droppedSamples) = (0, 0, 0);
+            header.nonUsrKernelsTotalSamples = 0;
             let data = self.received.header.cast();
             self.api.call(api::SamplingData {
                 ctx: self.context,
@@ -177,12 +181,7 @@ impl<'a> Sampler<'a> {
                 ..Params::zeroed()
             })?;
             let header = self.received.header();
-            tracing::debug!(
-                "received {} samples at {} instructions; {} more are in no known kernel",
-                header.totalSamples,
-                header.totalNumPcs,
-                header.nonUsrKernelsTotalSamples
-            );
+            tally.unplaced += header.nonUsrKernelsTotalSamples;
             tally.dropped += header.droppedSamples;
             for record in std::slice::from_raw_parts(header.pPcData, header.totalNumPcs) {
                 let samples =
@@ -239,9 +238,8 @@ impl Drop for Sampler<'_> {
     fn drop(&mut self) {
         // SAFETY: sampling is enabled in this context, and the buffers outlive the call.
         unsafe { self.api.release(api::SamplingDisable { ctx: self.context, ..Params::zeroed() }) };
-        if self.api.version() >= FIRST_VERSION_TO_DETACH {
-            self.api.finalize();
-        }
+        // CUPTI learns of the kernels that are loaded between sessions only if it attaches anew.
+        self.api.finalize();
     }
 }
 

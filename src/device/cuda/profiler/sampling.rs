@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::api::Api;
+use super::api::{Api, failed};
 use super::player::Player;
 use super::sampler::{Sampler, Tally};
 use crate::device::Result;
@@ -10,6 +10,8 @@ use crate::outcome::{InstructionStalls, Stalls};
 
 /// With this many samples, a line's share is known to about half a percent of the whole.
 const ENOUGH_SAMPLES: u64 = 10_000;
+/// A few samples may fall in the driver's own code.
+const MOST_STRAY_SAMPLES: u64 = 100;
 /// The repeats stop after this many launches, or after this long.
 const MAX_LAUNCHES: u32 = 64;
 const REPEAT_TIME: Duration = Duration::from_millis(100);
@@ -34,7 +36,8 @@ pub fn sample(api: &Api, player: &mut Player, sms: u32) -> Result<Vec<Stalls>> {
 
     player.stop_if_cancelled()?;
     let started = Instant::now();
-    let mut sampler = Sampler::begin(api, period, has_graphs)?;
+    let most_samples = sm_cycles.iter().map(|&cycles| cycles as usize >> period).max().unwrap_or(0);
+    let mut sampler = Sampler::begin(api, period, most_samples, has_graphs)?;
     tracing::debug!("began to sample every 2^{period} cycles after {:?}", started.elapsed());
     let mut tallies = Vec::from_iter(positions.iter().map(|_| Tally::default()));
     let mut launches = vec![0; positions.len()];
@@ -49,6 +52,9 @@ pub fn sample(api: &Api, player: &mut Player, sms: u32) -> Result<Vec<Stalls>> {
                 played = position + 1;
                 sampler.sample(tally, || player.play(position..played))?;
                 *launches += 1;
+                if tally.unplaced > placed(tally).max(MOST_STRAY_SAMPLES) {
+                    return Err(failed("CUPTI does not know the kernel that it sampled"));
+                }
             }
         }
         if tallies.iter().all(has_enough)
@@ -79,8 +85,12 @@ pub fn sample(api: &Api, player: &mut Player, sms: u32) -> Result<Vec<Stalls>> {
     Ok(all)
 }
 
+fn placed(tally: &Tally) -> u64 {
+    tally.instructions.values().map(|samples| samples.total()).sum()
+}
+
 fn has_enough(tally: &Tally) -> bool {
-    tally.instructions.values().map(|samples| samples.total()).sum::<u64>() >= ENOUGH_SAMPLES
+    placed(tally) >= ENOUGH_SAMPLES
 }
 
 /// Chooses the cycles between an SM's samples, as a power of two. Each of `sm_cycles` is a launch's cycles, summed

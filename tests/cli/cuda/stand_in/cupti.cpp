@@ -41,7 +41,12 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind) {
 }
 
 CUptiResult cuptiActivityDisable(CUpti_ActivityKind) { return stand_in_on_kernel = nullptr, CUPTI_SUCCESS; }
-CUptiResult cuptiFinalize() { return stand_in_on_kernel = nullptr, CUPTI_SUCCESS; }
+CUptiResult cuptiFinalize() {
+#ifdef PROFILER
+  if (!getenv("FAKE_STAYS_STALE")) is_stale = false;
+#endif
+  return stand_in_on_kernel = nullptr, CUPTI_SUCCESS;
+}
 
 // Records come in no particular order, so these come backwards.
 CUptiResult cuptiActivityFlushAll(uint32_t) {

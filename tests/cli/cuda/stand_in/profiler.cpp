@@ -1,6 +1,7 @@
 // The stand-in CUPTI's range profiler and PC sampling, which cupti.cpp includes under -DPROFILER. It is as strict as the
 // real one is reported to be: one process at a time holds the hardware, kernels are counted only within a pushed range,
-// automatic ranges miss graphs, and a process that has used the range profiler gets no samples.
+// automatic ranges miss graphs, and a process that has used the range profiler gets no samples. After one session of
+// sampling it knows no kernel until it has been detached, or with FAKE_STAYS_STALE=1 never again.
 //
 //   FAKE_COUNTERS=FILE      what the GPU counts, read anew at each launch. KERNEL may be `*`, and later lines win:
 //                             KERNEL METRIC VALUE               METRIC is whole, or ends before a dot
@@ -45,7 +46,7 @@ using Words = std::vector<std::string>;
 using Values = std::map<std::string, double>;
 struct Sample { std::string kernel; uint64_t offset; uint32_t reason, count; };
 
-bool is_initialized, has_counted, is_started, is_pushed, is_sampling;
+bool is_initialized, has_counted, is_started, is_pushed, is_sampling, is_stale;
 int hardware = -1;
 CUpti_RangeProfiler_SetConfig_Params config;
 size_t passes;
@@ -201,7 +202,7 @@ PROFILER_CALL(cuptiRangeProfilerDecodeData, RangeProfiler_DecodeData) {
 PROFILER_CALL(cuptiRangeProfilerGetCounterDataInfo, RangeProfiler_GetCounterDataInfo) { return p.numTotalRanges = *p.pCounterDataImage, CUPTI_SUCCESS; }
 
 SAMPLER_CALL(cuptiPCSamplingEnable, Enable) { REQUIRE(p.ctx); return take_hardware("sampling"); }
-SAMPLER_CALL(cuptiPCSamplingDisable, Disable) { return samples.clear(), release_hardware(); }
+SAMPLER_CALL(cuptiPCSamplingDisable, Disable) { return is_stale = true, samples.clear(), release_hardware(); }
 SAMPLER_CALL(cuptiPCSamplingGetNumStallReasons, GetNumStallReasons) { return *p.numStallReasons = REASON_COUNT, CUPTI_SUCCESS; }
 
 SAMPLER_CALL(cuptiPCSamplingGetStallReasons, GetStallReasons) {
@@ -229,6 +230,8 @@ SAMPLER_CALL(cuptiPCSamplingStop, Stop) { REQUIRE(is_sampling); return is_sampli
 // This gives two records a call, so that the caller must come back for the rest.
 SAMPLER_CALL(cuptiPCSamplingGetData, GetData) {
   auto& data = *(CUpti_PCSamplingData*)p.pcSamplingData;
+  for (data.nonUsrKernelsTotalSamples = 0; is_stale && !samples.empty(); samples.pop_back())
+    data.nonUsrKernelsTotalSamples += samples.back().count;
   for (data.totalNumPcs = 0; data.totalNumPcs < 2 && !samples.empty(); samples.pop_back()) {
     auto& [kernel, offset, reason, count] = samples.back();
     auto& record = data.pPcData[data.totalNumPcs++];
