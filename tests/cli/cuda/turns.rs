@@ -70,8 +70,9 @@ fn neither_the_timing_nor_the_checks_of_another_klab_disturb_a_timing() {
 #[test]
 #[ignore = "needs c++ and CUDA's wheels"]
 fn the_sanitizers_processes_do_not_queue_behind_a_klab_that_waits_for_their_parent() {
-    let machine = machine().with_sanitizer().with("KLAB_LOG", "debug");
+    let machine = machine().with_sanitizer();
     let _neighbour = Neighbour::timing(&machine);
+    let machine = machine.with("KLAB_LOG", "debug");
     let log = machine.klab("run w.yaml --sanitize").exits(0).stderr;
     let sanitized = Vec::from_iter(log.lines().filter(|line| line.starts_with("sanitized[")));
     assert!(!sanitized.is_empty() && !sanitized.iter().any(|line| line.contains("for a turn")), "{log}");
