@@ -12,7 +12,7 @@ use super::Finding;
 use crate::blob::ContentId;
 use crate::cache;
 use crate::outcome::DeviceInfo;
-use crate::plan::{Plan, StepKind, Variant};
+use crate::plan::{Check, Group, Plan, Step, StepKind, Variant};
 
 /// This limits the journals of all workspaces together. A journal that exceeds it alone starts afresh.
 const MAX_BYTES: u64 = 256 << 20;
@@ -111,50 +111,73 @@ pub fn key(plan: &Plan, reference: Option<&Variant>, device: &DeviceInfo) -> Con
     ContentId::of_value(&(env!("CARGO_PKG_VERSION"), variants, plan.timing, device))
 }
 
-/// Hashes the parts of a variant that can change its finding.
+/// Hashes the parts of a variant that can change its finding. Every field is named, so that a new one cannot be
+/// left out by accident.
 fn variant_hash(variant: &Variant) -> ContentId {
-    let steps = variant.steps.iter().map(|step| {
-        let operands = match &step.kind {
-            StepKind::Kernel { .. } => None,
-            StepKind::LibraryCall(call) => Some(ContentId::of_value(call)),
-            StepKind::Plugin { operands, .. } => Some(ContentId::of_value(operands)),
-        };
-        let other_settings =
-            (step.stream, step.repeat, &step.zero, &step.globals, &step.global_outputs, operands);
-        (
-            step.image().map(|image| image.code),
-            step.symbol(),
-            step.geometry,
-            &step.late_grid,
-            &step.params,
-            &step.patches,
-            &step.later_rounds,
-            other_settings,
-        )
-    });
-    let buffers = variant
-        .buffers
+    let Variant {
+        allocations,
+        buffers,
+        steps,
+        rival,
+        groups,
+        checks,
+        work,
+        timeout,
+        name: _,
+        vars: _,
+        streams: _,
+        allow: _,
+        is_untrusted: _,
+        gemms: _,
+    } = variant;
+    let buffers = buffers
         .iter()
         .map(|buffer| (&buffer.element, &buffer.shape, &buffer.strides, buffer.slice, buffer.access));
-    let checks = variant.checks.iter().map(|check| {
-        (
-            check.buffer,
-            check.key,
-            check.tolerance,
-            check.default_tolerance,
-            check.rel_l2,
-            check.any_order,
-            &check.count,
-        )
-    });
     ContentId::of_value(&(
-        steps.collect::<Vec<_>>(),
-        variant.groups.iter().map(|group| group.identity()).collect::<Vec<_>>(),
-        variant.allocations.iter().map(|allocation| allocation.key).collect::<Vec<_>>(),
-        buffers.collect::<Vec<_>>(),
-        checks.collect::<Vec<_>>(),
-        (variant.work, variant.timeout),
+        Vec::from_iter(steps.iter().map(step_hash)),
+        rival.as_ref().map(|rival| (&rival.outputs, rival.recording.as_ref().ok())),
+        Vec::from_iter(groups.iter().map(Group::identity)),
+        Vec::from_iter(allocations.iter().map(|allocation| allocation.key)),
+        Vec::from_iter(buffers),
+        Vec::from_iter(checks.iter().map(check_hash)),
+        (work, timeout),
     ))
+}
+
+fn step_hash(step: &Step) -> ContentId {
+    let Step {
+        kind,
+        geometry,
+        late_grid,
+        params,
+        patches,
+        later_rounds,
+        globals,
+        global_outputs,
+        stream,
+        repeat,
+        zero,
+        name: _,
+        args: _,
+        place: _,
+        grid_place: _,
+        block_place: _,
+    } = step;
+    let operands = match kind {
+        StepKind::Kernel { .. } => None,
+        StepKind::LibraryCall(call) => Some(ContentId::of_value(call)),
+        StepKind::Plugin { operands, .. } => Some(ContentId::of_value(operands)),
+    };
+    let code = (step.image().map(|image| image.code), step.symbol(), operands);
+    let launch = (geometry, late_grid, params, patches, later_rounds);
+    ContentId::of_value(&(code, launch, globals, global_outputs, stream, repeat, zero))
+}
+
+fn check_hash(check: &Check) -> ContentId {
+    // The key covers the expected values.
+    let Check { buffer, key, tolerance, default_tolerance, rel_l2, any_order, count, expected: _, place: _ } =
+        check;
+    ContentId::of_value(&(buffer, key, tolerance, default_tolerance, rel_l2, any_order, count))
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use serde_json::Value;
 
 use super::{cached_results, folder, hold_builds, rows, start_sweep, tune, wait_until};
-use crate::common::signal;
+use crate::common::{Folder, signal};
 
 fn reused(document: &Value) -> usize {
     rows(document).iter().filter(|row| row["reused"] == true).count()
@@ -100,4 +100,24 @@ fn a_source_saved_during_a_sweep_is_pointed_out() {
     folder.replace("count.ptx", "ret;", "exit;").write("go", "");
     assert!(sweep.wait().unwrap().success());
     assert!(folder.read("stderr").contains("count.ptx changed during the sweep"));
+}
+
+#[test]
+#[ignore = "needs Python with NumPy"]
+fn an_edit_of_the_python_variant_that_gives_the_answer_is_noticed() {
+    let folder = Folder::with_examples();
+    let workspace = "\
+kernel: kernels/saxpy.ptx
+vars: {tile: 64}
+threads: 256
+block: tile
+args: [256, 2, x, y]
+buffers: {x: {type: f32, shape: 256, init: iota}, y: {type: f32, shape: 256, init: ones}}
+variants: {mine: {}, answer: {python: 'answer.py:saxpy'}}
+expect: {y: {variant: answer}}
+sweep: {over: {tile: [32, 64]}}
+";
+    folder.write("w.yaml", workspace).write("answer.py", "def saxpy(x, y):\n    return 2 * x + y\n");
+    assert_eq!([(); 2].map(|()| reused(&tune(&folder, &[], 0))), [0, 2]);
+    assert_eq!(reused(&tune(folder.replace("answer.py", "2 * x", "3 * x"), &[], 1)), 0);
 }
