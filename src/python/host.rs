@@ -1,10 +1,8 @@
 //! One warm Python process: starting it, having it serve a call, and stopping it.
 
-use std::fs::File;
 use std::io;
 use std::net::Shutdown;
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -25,24 +23,20 @@ use crate::dependencies::{Dependencies, Dependency, Fact, Project, Recorder, Sta
 use crate::diagnostic::{Code, Diagnostic, Failure, Place};
 use crate::files::absolute;
 use crate::log::LogFailure;
-use crate::shell::{self, GroupGuard};
+use crate::shell::{self, GroupGuard, OutputFile};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
 /// A cancelled call has this long to end by itself, which saves importing everything again.
 const CANCEL_WAIT: Duration = Duration::from_millis(500);
 /// A host that hangs has this long to print its stack.
 const STACK_WAIT: Duration = Duration::from_secs(2);
-const MAX_PRINTED_BYTES: u64 = 1 << 20;
-/// A host that prints without end has its output emptied at this size, so that it cannot fill the disk.
-const MAX_OUTPUT_FILE_BYTES: u64 = 64 << 20;
 
 pub struct Host {
     child: Child,
     /// This kills the host and all that it started if klab ends, however that happens.
     guard: GroupGuard,
     socket: UnixStream,
-    /// Its standard output and error.
-    output: File,
+    output: OutputFile,
     package: Package,
     loaded: Loaded,
     /// How it ended, once it has been waited for.
@@ -84,7 +78,7 @@ impl Host {
                 return Err(cannot_start(format!(
                     "it ended ({}){}",
                     host.ending(),
-                    shell::tail(&host.printed())
+                    shell::tail(&host.output.read())
                 )));
             }
         }
@@ -94,13 +88,13 @@ impl Host {
     fn spawn(mut command: Command) -> io::Result<Self> {
         let package = Package::write()?;
         let (socket, hosts_end) = UnixStream::pair()?;
-        let output = tempfile::Builder::new().append(true).tempfile()?.into_file();
+        let output = OutputFile::attach(&mut command)?;
         let guard = GroupGuard::start()?;
         for name in shell::WITHHELD_VARIABLES {
             command.env_remove(name);
         }
         command.arg(package.host_script()).env("PYTHONDONTWRITEBYTECODE", "1").env("PYTHONUNBUFFERED", "1");
-        command.stdin(OwnedFd::from(hosts_end)).stdout(output.try_clone()?).stderr(output.try_clone()?);
+        command.stdin(OwnedFd::from(hosts_end));
         let child = command.process_group(guard.group()).spawn()?;
         Ok(Self {
             child,
@@ -126,10 +120,10 @@ impl Host {
 
     /// Serves a call. Returns `None` if it needs a host that has served no other.
     pub fn serve(&mut self, call: &Call) -> Option<Reply<Value>> {
-        self.output.set_len(0).or_log("empty Python's output");
+        self.output.clear();
         let started = SystemTime::now();
         let (response, mut dependencies) = self.traced_exchange(call);
-        let mut printed = self.printed();
+        let mut printed = self.output.read();
         let project = Project::around(call.folder);
         let result = match response {
             Ok(Response { outcome, sources, mut kept, is_spent, attachments, .. }) => {
@@ -208,9 +202,7 @@ impl Host {
                     responses.recv_timeout(STACK_WAIT).or_log("wait for Python's stack");
                     break Silence::TimedOut;
                 }
-                if self.output_size() > MAX_OUTPUT_FILE_BYTES {
-                    self.output.set_len(0).or_log("empty Python's output");
-                }
+                self.output.limit_size();
             };
             self.kill();
             Err(silence)
@@ -256,19 +248,6 @@ impl Host {
                 CallError::Failed(error(message).into())
             }
         }
-    }
-
-    fn output_size(&self) -> u64 {
-        self.output.metadata().map_or(0, |file| file.len())
-    }
-
-    fn printed(&self) -> String {
-        let size = self.output_size();
-        let mut bytes = vec![0; size.min(MAX_PRINTED_BYTES) as usize];
-        self.output
-            .read_exact_at(&mut bytes, size.saturating_sub(MAX_PRINTED_BYTES))
-            .or_log("read Python's output");
-        String::from_utf8_lossy(&bytes).into_owned()
     }
 }
 

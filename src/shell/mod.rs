@@ -3,13 +3,14 @@
 //! A *script* is such a command with its vars filled in. Their values reach the shell through the environment.
 
 mod output;
+mod output_file;
 mod references;
 mod script;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -17,6 +18,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 pub use output::{cause, tail};
+pub use output_file::OutputFile;
 pub use script::Script;
 
 use crate::blob::ContentId;
@@ -24,7 +26,6 @@ use crate::dependencies::{Dependencies, Recorder, tracer};
 use crate::log::LogFailure;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(1);
-const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 /// These variables only say how klab was started. Traced commands do not get them, so they cannot depend on them.
 pub const WITHHELD_VARIABLES: [&str; 5] = ["_", "OLDPWD", "SHLVL", "KLAB_LOG", "KLAB_LOG_FILE"];
 /// The exit code of a shell that cannot find a program.
@@ -100,24 +101,20 @@ fn supervise(
     cancel: &AtomicBool,
     execute: impl FnOnce(&mut Command, &mut dyn FnMut()) -> io::Result<ExitStatus>,
 ) -> io::Result<CommandOutcome> {
-    // A file, unlike a pipe, neither fills up nor stays open in a server that the command leaves behind.
-    let mut file = tempfile::tempfile()?;
-    command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file.try_clone()?);
+    let output = OutputFile::attach(command.stdin(Stdio::null()))?;
     let guard = GroupGuard::start()?;
     let started = Instant::now();
     let mut was_stopped = false;
     let status = execute(command.process_group(guard.group()), &mut || {
+        output.limit_size();
         if cancel.load(Ordering::Relaxed) || started.elapsed() > limit {
             // SAFETY: the group is the guard's own, and the guard has not been waited for.
             unsafe { libc::killpg(guard.group(), libc::SIGKILL) };
             was_stopped = true;
         }
     })?;
-    let mut bytes = Vec::new();
-    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(MAX_OUTPUT_BYTES)))?;
-    file.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes)?;
     let status = if was_stopped { None } else { Some(status) };
-    Ok(CommandOutcome { status, output: String::from_utf8_lossy(&bytes).into_owned() })
+    Ok(CommandOutcome { status, output: output.read() })
 }
 
 /// A process that leads a command's process group, and kills the group if klab ends first, however that happens.

@@ -140,3 +140,12 @@ fn the_cause_is_found_in_each_tools_output() {
     }
     assert_eq!(cause(" \n"), None);
 }
+
+#[test]
+fn a_command_that_prints_without_end_does_not_fill_the_disk() {
+    // The command ends once it sees that the file which it prints to has been emptied.
+    let line = "head -c 70M /dev/zero; while [ $(stat -Lc %s /proc/$$/fd/2) -ge 73400320 ]; do :; done; echo; echo done";
+    let ended =
+        run(&mut command(line, "/".as_ref()), Duration::from_secs(120), &AtomicBool::new(false)).unwrap();
+    assert!(ended.status.is_some_and(|status| status.success()) && ended.output.ends_with("\ndone\n"));
+}
