@@ -137,7 +137,7 @@ fn slowdown(session: &mut Session, mut report: Report, limit: f64, emit: &dyn Fn
         }
         let open = |(index, result): (usize, &VariantResult)| {
             expected.get(index) == Some(&true)
-                && result.status <= Status::Failed
+                && has_time_to_judge(result)
                 && judge_rounds(&rounds[index], limit) == Finding::Unsure
         };
         if round == MAX_ROUNDS || !report.results.iter().enumerate().any(open) {
@@ -150,14 +150,33 @@ fn slowdown(session: &mut Session, mut report: Report, limit: f64, emit: &dyn Fn
         // Opening the device again starts a new worker.
         session.set_device(session.options.device.clone());
         let Ok(again) = session.run(&report.path.clone(), Vec::new(), Instant::now(), emit) else { break };
-        report = Arc::unwrap_or_clone(again);
+        let earlier = std::mem::replace(&mut report, Arc::unwrap_or_clone(again));
+        keep_failures(earlier.results, &mut report.results);
     }
     for ((result, changes), expected) in report.results.iter_mut().zip(&rounds).zip(expected) {
-        if expected && result.status <= Status::Failed {
+        if expected && has_time_to_judge(result) {
             add_slowdown_gate(result, changes, limit, &baseline);
         }
     }
     report
+}
+
+/// Returns whether the gate applies to a result. One that lost its time by being wrong has failed already.
+fn has_time_to_judge(result: &VariantResult) -> bool {
+    result.status == Status::Passed || (result.status == Status::Failed && result.timing.is_some())
+}
+
+/// Fails each result that ended worse in the round before, so that a kernel with a race gets no second chance.
+fn keep_failures(earlier: Vec<VariantResult>, results: &mut [VariantResult]) {
+    for (earlier, result) in earlier.into_iter().zip(results) {
+        if earlier.status > result.status {
+            let errors = earlier.diagnostics.into_iter().filter(Diagnostic::is_error);
+            result.fail(Failure { status: earlier.status, diagnostics: errors.collect() });
+            let message =
+                "that error is from an earlier run for `--max-slowdown`, and the last run did not repeat it";
+            result.diagnostics.push(Diagnostic::note(Code::ResultVaries, message));
+        }
+    }
 }
 
 /// Judges a slowdown from `changes`, which holds one measurement for each round.

@@ -74,3 +74,31 @@ fn a_brief_gives_the_time_the_change_and_only_the_differences_that_it_knows() {
     assert!(slow["baseline"]["reason"].as_str().unwrap().starts_with("not known"), "{slow}");
     assert_eq!(wide["reason"], "what differs: grid 1→2");
 }
+
+#[test]
+#[ignore = "needs c++ and CUDA's wheels"]
+fn a_kernel_that_is_wrong_only_when_timed_fails_a_timing_gate_as_wrong() {
+    let machine = machine();
+    machine.klab("run w.yaml").exits(0);
+    let output = machine.klab("run w.yaml --set trick=1 --baseline 1 --max-slowdown 5%").exits(1);
+    assert!(!output.stderr.contains("in fresh processes"), "{}", output.stderr);
+}
+
+#[test]
+#[ignore = "needs c++, CUDA's wheels and Python with NumPy"]
+fn a_failure_outlasts_the_runs_that_a_timing_gate_adds() {
+    let machine = Machine::new("13.0", 90).with_toolkit("13.0");
+    let judge = "\
+import os
+def first_is_wrong(got):
+    if not os.path.exists('judged'):
+        open('judged', 'w').close()
+        raise ValueError('wrong this once')
+    assert (got == 1).all()
+";
+    machine.folder.write("judge.py", judge);
+    machine.klab("run w.yaml").exits(0);
+    machine.folder.replace("w.yaml", "expr: '1'", "python: 'judge.py:first_is_wrong'");
+    let output = machine.klab("run w.yaml --set cycles=4000 --baseline 1 --max-slowdown 5%").exits(1);
+    output.says("in fresh processes").says("wrong this once");
+}
