@@ -102,13 +102,14 @@ pub fn is_relocatable(option: &str) -> bool {
 /// Splits one entry of `flags` before each word that starts an option. A path or a macro's value may hold spaces.
 fn split_options(flag: &str) -> Vec<&str> {
     let flag = flag.trim();
-    if flag.starts_with("-D") {
-        return vec![flag];
-    }
     let mut options = Vec::new();
     let mut start = 0;
     for (space, _) in flag.match_indices(" -") {
-        if !flag[space..].starts_with(" - ") {
+        let word = flag[space + 1..].split(' ').next().unwrap_or_default();
+        // In `-DV=a -b` the value goes on, but no value holds another definition.
+        let is_in_value = flag.starts_with("-D") && flag[start..space].contains('=');
+        let is_definition = word.starts_with("-D") && word.contains('=');
+        if word != "-" && (!is_in_value || is_definition) {
             options.push(flag[start..space].trim_end());
             start = space + 1;
         }
@@ -120,6 +121,12 @@ fn split_options(flag: &str) -> Vec<&str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn one_entry_may_define_several_macros() {
+        assert_eq!(split_options("-DA -DB=1 -DC=2"), ["-DA", "-DB=1", "-DC=2"]);
+        assert_eq!(split_options("-DLAST=N -D"), ["-DLAST=N -D"]);
+    }
 
     #[test]
     fn paths_are_found_wherever_they_stand() {
