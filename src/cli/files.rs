@@ -7,6 +7,7 @@ use std::path::Path;
 
 use super::workspaces;
 use crate::diagnostic::{Code, Diagnostic, Failure};
+use crate::scaffold;
 use crate::store::bundle;
 use crate::text::file_name;
 
@@ -31,7 +32,8 @@ pub fn stems(paths: &[&Path]) -> Vec<String> {
 
 /// Refuses a report that cannot be written, or that would replace a user's work, as in `--junit *.yaml`.
 pub fn check_report(path: &Path, inputs: &[&Path]) -> Result<(), Failure> {
-    if is_among(path, inputs) || workspaces::has_extension(path) || bundle::has_extension(path) {
+    let is_kernel = path.is_file() && scaffold::is_kernel(path);
+    if is_kernel || is_among(path, inputs) || workspaces::has_extension(path) || bundle::has_extension(path) {
         let error =
             Diagnostic::error(Code::WouldOverwrite, format!("a report would replace {}", path.display()));
         return Err(error.help("the flag takes the report's own name, as `--csv times.csv`").into());

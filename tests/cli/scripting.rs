@@ -62,6 +62,14 @@ fn a_report_never_replaces_a_workspace() {
 }
 
 #[test]
+fn a_report_never_replaces_a_kernel() {
+    let folder = folder();
+    folder.write("k.cu", "// mine");
+    folder.klab(&words("run --timeline k.cu w.yaml")).exits(2).says("would replace k.cu");
+    assert_eq!(folder.read("k.cu"), "// mine");
+}
+
+#[test]
 fn out_never_replaces_the_answer_that_a_run_is_held_to() {
     let folder = folder();
     folder.klab(&words("run w.yaml --out .")).exits(0);
