@@ -79,6 +79,11 @@ pub fn file_name(name: &str) -> String {
     name.char_indices().map(|(at, c)| if plain(at, c) { c.to_string() } else { escaped(c) }).collect()
 }
 
+/// Returns what follows the last `/` of a path.
+pub fn base_name(path: &str) -> &str {
+    path.rsplit_once('/').map_or(path, |(_, name)| name)
+}
+
 /// Formats a number with three significant digits, but with every digit before the point and at most two after it.
 pub fn significant(value: f64) -> String {
     let decimals = match value.abs() {

@@ -7,7 +7,7 @@ use super::{GlobalOptions, output};
 use crate::diagnostic::{Failure, Status};
 use crate::gpu::Gpu;
 use crate::kernel::compile::InProcess;
-use crate::lab::{Preparer, strict_failure};
+use crate::lab::{Preparer, settle_planned_allowances, strict_failure};
 use crate::plan::Request;
 use crate::report::check::{self, Checked};
 use crate::report::json;
@@ -15,7 +15,8 @@ use crate::workspace;
 
 pub fn run(batch: WorkspaceArgs, shared: &GlobalOptions) -> Result<Status, Failure> {
     let mut checker = Checker::new(shared)?;
-    let (mut worst, mut all) = (Status::Passed, Vec::new());
+    let mut worst = Status::Passed;
+    let mut all = Vec::new();
     for workspace in batch.workspaces() {
         let checked = workspace.usable().and_then(|path| checker.check(path));
         let mut checked = checked.unwrap_or_else(|Failure { status, diagnostics }| Checked {
@@ -75,6 +76,7 @@ impl Checker {
                 }
             }
         }
+        settle_planned_allowances(&variants[0].allow, &mut diagnostics);
         let gpu = preparation.amd_gpu.unwrap_or_else(|| self.request.gpu.clone());
         Ok(Checked { path: path.into(), status: Status::Passed, gpu, variants, diagnostics })
     }

@@ -5,18 +5,13 @@ use std::io::Write;
 use std::path::Path;
 
 use super::files::{self, cannot_write};
-use crate::diagnostic::{Code, Diagnostic, Failure, nearest};
+use crate::diagnostic::{Code, Diagnostic, Failure};
 use crate::ids::{BufferId, VariantId};
 use crate::lab::{Report, Session};
 use crate::outcome::{Answer, Layer, Preview, Target};
 use crate::report::buffer;
 use crate::tensor::write_npy;
 use crate::text::{file_name, printable};
-
-/// Returns the target of a preview of a buffer after the checked launch, compared with `against` if that is given.
-pub fn result_target(variant: VariantId, buffer: BufferId, against: Option<Layer>) -> Target {
-    Target { variant, buffer, layer: Layer::Result, against, reinterpret: None }
-}
 
 /// Writes each buffer for `--out`: as .npy if NumPy has its type, and otherwise as raw bytes. Each named variant
 /// gets a folder.
@@ -54,26 +49,13 @@ pub fn show_buffers(session: &Session, report: &Report, names: &[String]) -> Res
     for (variant_id, (variant, result)) in
         VariantId::enumerate(report.variants()).filter(|(_, (_, result))| !result.buffers.is_empty())
     {
-        let known: Vec<&str> = variant.buffers.iter().map(|buffer| &*buffer.name).collect();
         for name in names {
-            let Some(id) = known.iter().position(|known| known == name).map(BufferId) else {
-                let guess =
-                    nearest(name, known.iter().copied()).map(|guess| format!("did you mean `{guess}`?"));
-                let help = guess.unwrap_or_else(|| format!("there are: {}", known.join(", ")));
-                return Err(Diagnostic::error(
-                    Code::UnknownName,
-                    format!("`--show {name}`: there is no such buffer"),
-                )
-                .help(help)
-                .into());
-            };
-            let against = result
-                .checks
-                .iter()
-                .any(|check| check.buffer == id && check.judge.is_none())
-                .then_some(Layer::Expected);
+            let id = variant
+                .buffer_named(name)
+                .map_err(|error| Diagnostic { message: format!("`--show`: {error}"), ..error })?;
+            let against = result.has_expected_values(id).then_some(Layer::Expected);
             let preview = Preview {
-                target: result_target(variant_id, id, against),
+                target: Target::result(variant_id, id, against),
                 query: buffer::query(&variant.buffers[id]),
             };
             if let Answer::Cells(cells) = session.preview(preview)? {

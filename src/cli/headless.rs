@@ -7,7 +7,7 @@ use std::time::Instant;
 use super::{GlobalOptions, output};
 use crate::device::DeviceError;
 use crate::diagnostic::{Code, Diagnostic, Failure};
-use crate::lab::{Event, Phase, Report, Session};
+use crate::lab::{Event, Options, Phase, Report, Session};
 use crate::outcome::CheckReport;
 use crate::plan::Step;
 use crate::report::{diagnostics, summary};
@@ -45,7 +45,7 @@ pub fn print_diagnostics(report: &Report, shared: &GlobalOptions) {
 }
 
 /// Returns a note with the command that traces the first wrong element, if there is one and it can be traced.
-pub fn trace_suggestion(report: &Report) -> Option<Diagnostic> {
+pub fn trace_suggestion(report: &Report, options: &Options) -> Option<Diagnostic> {
     let (variant, _) = report.variants().find(|(variant, result)| {
         // The CPU device makes the trace, from PTX. A judge or a limit on the whole buffer names no element.
         let has_ptx = |step: &Step| step.image().is_some_and(|image| image.ptx.is_some());
@@ -56,12 +56,8 @@ pub fn trace_suggestion(report: &Report) -> Option<Diagnostic> {
     if !report.path.is_file() {
         return None;
     }
-    let mut words = vec!["klab".into(), "trace".into(), report.path.display().to_string()];
-    words.extend(variant.name.iter().flat_map(|name| ["--variant".into(), name.clone()]));
-    words.extend(
-        report.overrides.iter().flat_map(|(name, value)| ["--set".into(), format!("{name}={value}")]),
-    );
-    let command = shlex::try_join(words.iter().map(String::as_str)).ok()?;
+    let flag = variant.name.as_deref().map(|name| ("--variant", name));
+    let command = options.command_line("trace", &report.path, flag.as_slice());
     let message = format!("to see which thread and line wrote the first wrong element, run: {command}");
     Some(Diagnostic::note(Code::Notice, message))
 }

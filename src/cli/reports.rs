@@ -3,12 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::export::result_target;
 use super::files::{self, cannot_write};
 use crate::diagnostic::Failure;
 use crate::ids::VariantId;
 use crate::lab::{Report, Session};
-use crate::outcome::{Answer, Layer, Preview};
+use crate::outcome::{Answer, Layer, Preview, Target};
 use crate::report::case::Case;
 use crate::report::error_map::ErrorMap;
 use crate::report::{csv, junit, markdown, plot};
@@ -73,7 +72,7 @@ impl Args {
             let is_ordered = |id| variant.checks.iter().any(|check| check.buffer == id && !check.any_order);
             for check in result.checks.iter().filter(|check| !check.passed && is_ordered(check.buffer)) {
                 let buffer = &variant.buffers[check.buffer];
-                let target = result_target(VariantId(index), check.buffer, Some(Layer::Expected));
+                let target = Target::result(VariantId(index), check.buffer, Some(Layer::Expected));
                 let map = ErrorMap::of(buffer);
                 // The buffers are gone if a later variant faulted. That fault has its own error, so no map is drawn.
                 if let Ok(Answer::Cells(cells)) = session.preview(Preview { target, query: map.query() }) {

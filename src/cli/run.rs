@@ -104,8 +104,8 @@ fn run_each(
             output::eprint(&shown);
         } else {
             headless::print(&report, shared)?;
-            let next_step =
-                headless::trace_suggestion(&report).or_else(|| counters_suggestion(&report, args));
+            let next_step = headless::trace_suggestion(&report, &session.options)
+                .or_else(|| counters_suggestion(&report, args));
             output::print_diagnostics(next_step.as_slice(), shared);
             output::print(&shown)?;
         }

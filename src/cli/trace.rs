@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::workspaces::WorkspaceArgs;
+use super::workspaces::{WorkspaceArgs, check_single};
 use super::{GlobalOptions, headless, output};
-use crate::diagnostic::{Code, Diagnostic, Failure, Status};
+use crate::diagnostic::{Failure, Status};
 use crate::lab::{Phase, Session, TraceRequest};
 use crate::report::{self, json};
 use crate::runner::{self, Mode};
@@ -35,10 +35,7 @@ pub struct Args {
 
 pub fn run(args: Args, shared: &GlobalOptions) -> Result<Status, Failure> {
     let Args { file, element, variant, addresses, rows, sanitize, json } = args;
-    if file.is_dir() {
-        let message = format!("`klab trace` takes one workspace, and {} is a folder", file.display());
-        return Err(Diagnostic::error(Code::Usage, message).into());
-    }
+    check_single("trace", &file)?;
     let workspaces = WorkspaceArgs { files: vec![file], json, strict: false }.workspaces();
     let mut session = Session::new(shared.lab_options(), false);
     session.options.run = runner::Options { sanitize, ..Mode::CheckOnly.into() };

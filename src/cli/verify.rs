@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::shared::supports_escapes;
-use super::workspaces::WorkspaceArgs;
+use super::workspaces::{WorkspaceArgs, check_single};
 use super::{GlobalOptions, headless, mutants, output};
 use crate::device::DeviceError;
-use crate::diagnostic::{Code, Diagnostic, Failure, Status};
+use crate::diagnostic::{Failure, Status};
 use crate::lab::{Event, Phase, Session, Verification};
 use crate::report::{self, json};
 use crate::verify::{Effort, Seeds};
@@ -50,10 +50,7 @@ impl Args {
 }
 
 pub fn run(args: Args, shared: &GlobalOptions) -> Result<Status, Failure> {
-    if args.file.is_dir() {
-        let message = format!("`klab verify` takes one workspace, and {} is a folder", args.file.display());
-        return Err(Diagnostic::error(Code::Usage, message).into());
-    }
+    check_single("verify", &args.file)?;
     let batch = WorkspaceArgs { files: vec![args.file.clone()], json: args.json, strict: args.strict };
     if args.mutants.mutants {
         return mutants::run(batch.workspaces()[0].usable()?, &args.mutants, &batch, shared);

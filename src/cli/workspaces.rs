@@ -57,6 +57,15 @@ impl WorkspaceFile {
     }
 }
 
+/// Refuses a folder, for a command that takes one workspace.
+pub fn check_single(command: &str, path: &Path) -> Result<(), Failure> {
+    if path.is_dir() {
+        let message = format!("`klab {command}` takes one workspace, and {} is a folder", path.display());
+        return Err(Diagnostic::error(Code::Usage, message).into());
+    }
+    Ok(())
+}
+
 /// Returns whether a path has a workspace's extension.
 pub fn has_extension(path: &Path) -> bool {
     path.extension()

@@ -135,7 +135,6 @@ codes! {
     NotTried = "not_tried",
     SurvivingMutant = "surviving_mutant",
     NoMutants = "no_mutants",
-    CachedResult = "cached_result",
 
     // The profile.
     UncoalescedAccess = "uncoalesced_access",

@@ -6,15 +6,19 @@
 mod allow;
 mod code;
 mod fault;
+mod names;
 
 use std::io;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use crate::text::base_name;
+
 pub use allow::{Allowance, accept};
 pub use code::Code;
 pub use fault::{Fault, FaultyAccess, MemoryObject, ThreadPosition};
+pub use names::{nearest, unknown_name};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Diagnostic {
@@ -56,6 +60,11 @@ impl Place {
 
     pub fn file(file: impl Into<String>) -> Self {
         Self::line(file, 0)
+    }
+
+    /// Formats the place for a narrow column, as `transpose.cu:21`.
+    pub fn without_folder(&self) -> String {
+        Self::line(base_name(&self.file), self.line).to_string()
     }
 }
 
@@ -125,6 +134,11 @@ impl Diagnostic {
 
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
+    }
+
+    /// Lists the places whose lines may be shown with it.
+    pub fn places_mut(&mut self) -> impl Iterator<Item = &mut Place> {
+        self.place.iter_mut().chain(self.related.iter_mut().map(|(_, place)| place))
     }
 }
 
@@ -239,17 +253,4 @@ pub fn keep_first(findings: &mut Vec<Diagnostic>, count: usize) {
         let rest = Diagnostic::new(Code::SanitizerFinding, findings[count].severity, message);
         findings.splice(count..problems, [rest]);
     }
-}
-
-/// Returns the candidate that a misspelt name most likely meant.
-pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let name = name.to_lowercase();
-    let allowed = name.chars().count().div_ceil(3);
-    candidates
-        .into_iter()
-        .filter(|candidate| candidate.len().abs_diff(name.len()) <= allowed)
-        .map(|candidate| (strsim::osa_distance(&name, &candidate.to_lowercase()), candidate))
-        .filter(|(distance, _)| *distance <= allowed)
-        .min_by_key(|(distance, _)| *distance)
-        .map(|(_, candidate)| candidate)
 }

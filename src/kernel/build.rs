@@ -1,6 +1,5 @@
 //! Builds an artifact from a recipe, and reuses earlier work whose inputs are unchanged.
 
-use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -14,7 +13,7 @@ use super::paths::shortest_spelling;
 use super::recipe::{Compile, Recipe, target};
 use super::source::Input;
 use super::{
-    Artifact, Call, CudaCompiler, Format, Language, LaunchHints, Source, SourceFile, jit, line_info,
+    Artifact, Call, CudaCompiler, Format, Language, LaunchHints, Reused, Source, SourceFile, jit, line_info,
     nvidia_tools, read, triton, triton_ir,
 };
 use crate::blob::ContentId;
@@ -38,31 +37,6 @@ pub struct Built {
     /// The files whose change calls for another build, whether this one worked or not.
     pub watch: WatchList,
     pub reused: Vec<Reused>,
-}
-
-/// Work that a run did not do, because it took the result of an earlier run.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Reused {
-    /// The `build` command with this text.
-    Build(String),
-    /// The compile of this source file.
-    Compile(String),
-    /// The `init` or `expect` command with this text.
-    Command(String),
-    /// The Python function with this name.
-    Function(String),
-}
-
-impl fmt::Display for Reused {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let first_line = |command: &str| command.trim().lines().next().unwrap_or_default().to_owned();
-        match self {
-            Self::Build(command) => write!(f, "the build `{}`", first_line(command)),
-            Self::Compile(file) => write!(f, "the compile of {file}"),
-            Self::Command(command) => write!(f, "the command `{}`", first_line(command)),
-            Self::Function(name) => write!(f, "the function `{name}`"),
-        }
-    }
 }
 
 /// Builds recipes. It remembers its recent work with the files that it used, so it can be asked again after every

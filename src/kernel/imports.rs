@@ -8,6 +8,8 @@ use std::slice;
 
 use parking_lot::Mutex;
 
+use crate::text::base_name;
+
 // These are the tags of the entries of an ELF dynamic section.
 const DT_NULL: usize = 0;
 const DT_PLTRELSZ: usize = 2;
@@ -54,7 +56,7 @@ pub unsafe fn replace(names: &[&str], replacements: &[Replacement]) -> bool {
     let mut done = DONE.lock();
     let mut found_new = false;
     for library in loaded_libraries() {
-        let file_name = library.path.rsplit('/').next().unwrap_or_default();
+        let file_name = base_name(&library.path);
         if names.iter().any(|name| file_name.starts_with(name)) && done.insert(library.base) {
             // SAFETY: the loader has just listed the library, and the caller vouches for the rest.
             unsafe { library.replace_imports(replacements) };

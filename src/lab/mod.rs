@@ -6,13 +6,14 @@
 //! save.
 
 mod allow;
+mod confinement;
 mod debugging;
 mod events;
 mod explaining;
 mod gate;
-
 mod live;
 mod mutants;
+mod options;
 mod prepare;
 mod publisher;
 mod recording;
@@ -21,20 +22,20 @@ mod run;
 mod session;
 mod stored;
 mod strict;
-
 mod verifying;
 mod watch;
 
-pub use allow::Search;
+pub use allow::{Search, settle_planned_allowances};
 pub use debugging::{TraceRequest, Traced, incident_of};
 pub use events::{Command, Event, Phase, Prepared, Report};
 pub use explaining::Probes;
 pub use gate::Limits;
 pub use live::Lab;
 pub use mutants::{Score, Survivor};
+pub use options::Options;
 pub use prepare::Preparer;
 pub use recording::{RecordIds, Recorder};
 pub use replay::{Agreement, Replayed};
-pub use session::{Options, Session};
+pub use session::Session;
 pub use strict::strict_failure;
 pub use verifying::Verification;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::stored::Confinement;
+use super::confinement::Confinement;
 use super::{Event, Phase, Report};
 use crate::client::EventKind;
 use crate::diagnostic::Status;

@@ -12,7 +12,7 @@ use crate::blob::Blob;
 use crate::diagnostic::{Code, Diagnostic, Failure};
 use crate::ids::{BufferId, VariantId};
 use crate::log::LogFailure;
-use crate::outcome::{Answer, Layer, Preview, Query, Target};
+use crate::outcome::{Answer, Preview, Query, Target};
 use crate::store::record::Hash;
 use crate::store::{self, History, LoadedRecord, RecordBuilder};
 use crate::{reference, text};
@@ -109,7 +109,7 @@ fn record(report: &Report, least_id: u64, limit: u64) -> io::Result<Option<u64>>
         return Ok(None);
     }
     let history = History::beside(&report.path);
-    let id = history.add(&report.capture(store::MAX_INPUT_BYTES), least_id)?;
+    let id = history.add(&report.to_record(store::MAX_INPUT_BYTES), least_id)?;
     // The run is stored, and the next one prunes again.
     history.prune(limit).or_log("prune the history");
     Ok(Some(id))
@@ -118,28 +118,28 @@ fn record(report: &Report, least_id: u64, limit: u64) -> io::Result<Option<u64>>
 impl Report {
     /// Returns a record of everything but the outputs' bytes. A file that must be read again is left out if it has
     /// more than `largest` bytes.
-    fn capture(&self, largest: u64) -> LoadedRecord {
-        let mut capture = RecordBuilder::new(&self.path, self.text.as_bytes(), self.status.into());
-        capture.set_context(self.device.as_ref(), &self.overrides, &self.diagnostics);
+    fn to_record(&self, largest: u64) -> LoadedRecord {
+        let mut builder = RecordBuilder::new(&self.path, self.text.as_bytes(), self.status.into());
+        builder.set_context(self.device.as_ref(), &self.overrides, &self.diagnostics);
         if let Some(prepared) = &self.prepared {
             for (request, built) in &prepared.gathered.kernels {
-                capture.add_kernel(request, built);
+                builder.add_kernel(request, built);
             }
             for (origin, tensor) in &prepared.gathered.tensors {
-                capture.add_tensor(origin, tensor);
+                builder.add_tensor(origin, tensor);
             }
             for (name, signature) in &prepared.gathered.functions {
-                capture.add_function(name, signature);
+                builder.add_function(name, signature);
             }
             for ((function, vars), recorded) in &prepared.gathered.recordings {
-                capture.add_recording(function, vars, recorded);
+                builder.add_recording(function, vars, recorded);
             }
         }
-        capture.add_watched_files(&self.watched, largest);
+        builder.add_watched_files(&self.watched, largest);
         for (variant, result) in self.variants() {
-            capture.add_result(variant, result, self.status_of(result));
+            builder.add_result(variant, result, self.status_of(result));
         }
-        capture.finish(format!("run {}", self.number))
+        builder.finish(format!("run {}", self.number))
     }
 }
 
@@ -158,7 +158,7 @@ impl Session {
 
     /// Writes a bundle of the last run, and returns a sentence that says so.
     pub fn save(&self, report: &Report, path: &std::path::Path) -> Result<String, Failure> {
-        let mut saved = report.capture(u64::MAX);
+        let mut saved = report.to_record(u64::MAX);
         for (variant_id, ((variant, result), stored)) in
             VariantId::enumerate(report.variants().zip(&mut saved.record.variants))
         {
@@ -192,7 +192,7 @@ impl Session {
         length: u64,
         mut take: impl FnMut(&[u8]) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
-        let target = Target { variant, buffer, layer: Layer::Result, against: None, reinterpret: None };
+        let target = Target::result(variant, buffer, None);
         for offset in (0..length).step_by(PIECE_BYTES as usize) {
             let query = Query::Bytes { offset, length: PIECE_BYTES };
             if let Answer::Bytes(bytes) = self.preview(Preview { target: target.clone(), query })? {

@@ -3,7 +3,7 @@
 use super::{Report, Session};
 use crate::diagnostic::{Code, Diagnostic, Failure};
 use crate::ids::{BufferId, VariantId};
-use crate::outcome::{Answer, Layer, Preview, Query, Target};
+use crate::outcome::{Answer, Preview, Query, Target};
 use crate::store::LoadedRecord;
 use crate::store::diff::Time;
 use crate::store::record::{self, Device};
@@ -86,7 +86,7 @@ impl Session {
         if format!("{:016x}", crate::reference::survey(dtype, bytes, 0).digest) == new.digest {
             return Ok(Ok(Agreement::Identical));
         }
-        let target = Target { variant, buffer, layer: Layer::Result, against: None, reinterpret: None };
+        let target = Target::result(variant, buffer, None);
         Ok(match self.preview(Preview { target, query: Query::Compare(bytes.to_vec()) })? {
             Answer::Compared { close: true, comparison } => {
                 Ok(Agreement::WithinTolerance(comparison.max_abs_error))

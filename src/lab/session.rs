@@ -7,12 +7,12 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
+use super::confinement::Confinement;
 use super::explaining::{self, Explainer, Memory};
 use super::publisher::Publisher;
 use super::run::{Run, has_plan};
-use super::stored::{Confinement, StoredBaseline};
-use super::verifying::{Verification, Verifier};
-use super::{Event, Phase, Preparer, Probes, Report, Search};
+use super::stored::StoredBaseline;
+use super::{Event, Options, Phase, Preparer, Probes, Report, Search};
 use crate::cache::CacheUse;
 use crate::client::{self, Client, Handle, Reply, RequestKind};
 use crate::dependencies::WatchList;
@@ -20,24 +20,7 @@ use crate::diagnostic::{Failure, Status};
 use crate::outcome::{Answer, DeviceInfo, Preview};
 use crate::runner;
 use crate::store::{self, LoadedRecord};
-use crate::verify::{Effort, Seeds};
-use crate::worker::Route;
 use crate::workspace;
-
-/// The settings of a session, most of which come from the shared flags.
-#[derive(Clone, Debug)]
-pub struct Options {
-    /// These two are as `--device` and `--gpu` take them.
-    pub device: String,
-    pub gpu: String,
-    pub route: Route,
-    pub overrides: Vec<(String, String)>,
-    /// This lets a bundle, and a workspace unpacked from one, do all that any workspace may.
-    pub trust: bool,
-    pub run: runner::Options,
-    /// `Session::run` makes no probe. These are for `Session::explain`, which a `Lab` calls after each run.
-    pub probes: Probes,
-}
 
 /// A series of runs on one device, which remembers what it has built and what to compare with.
 pub struct Session {
@@ -46,8 +29,8 @@ pub struct Session {
     pub(super) stored_baseline: Option<StoredBaseline>,
     /// If this is set, each run replays it and reads no file.
     replaying: Option<Arc<LoadedRecord>>,
-    client: Client,
-    preparer: Preparer,
+    pub(super) client: Client,
+    pub(super) preparer: Preparer,
     last_run_number: u64,
     /// This is the last run in which a variant gave results.
     last_good: Option<Arc<Report>>,
@@ -152,7 +135,8 @@ impl Session {
     /// Runs the probes of the options for a report, and returns it with their figures and the explanations.
     pub fn explain(&mut self, report: Arc<Report>, emit: &dyn Fn(Event)) -> Arc<Report> {
         let Some(explainer) = self.explainer(report.clone()) else { return report };
-        let explained = explainer.run(emit);
+        let mut explained = explainer.run(emit);
+        Arc::make_mut(&mut explained).accept_allowed();
         self.keep_figures(&explained);
         explained
     }
@@ -183,10 +167,6 @@ impl Session {
     /// Makes later runs have numbers above `number`.
     pub(super) fn count_from(&mut self, number: u64) {
         self.last_run_number = self.last_run_number.max(number);
-    }
-
-    pub(super) fn client(&mut self) -> &mut Client {
-        &mut self.client
     }
 
     pub(super) fn last_good(&self) -> Option<&Report> {
@@ -240,61 +220,6 @@ impl Session {
             }
         }
         Ok(report)
-    }
-
-    /// Tries hard to make the workspace fail. This is no run: the baseline and the last run's buffers stay as they are.
-    pub fn verify(
-        &mut self,
-        path: &Path,
-        effort: Effort,
-        seeds: Seeds,
-        emit: &dyn Fn(Event),
-    ) -> Result<Verification, Superseded> {
-        let without_run_events = |event| {
-            if matches!(event, Event::Device(_) | Event::Log(_)) {
-                emit(event);
-            }
-        };
-        let publisher = Publisher {
-            emit: &without_run_events,
-            noticed: Instant::now(),
-            confinement: self.confinement(path),
-        };
-        let handle = self.handle().clone();
-        let mut report = Report::new(0, path);
-        self.preparer.records_rivals = false;
-        let verified = workspace::read_file(path).map_err(Failure::from).and_then(|text| {
-            report.text = text.into();
-            self.client.with_device(&mut |event| publisher.relay_connecting(&event.kind), |device| {
-                report.device = Some(device.info().clone());
-                let mut run = Run {
-                    options: &self.options,
-                    preparer: &mut self.preparer,
-                    replaying: None,
-                    stored_baseline: None,
-                    last_good: None,
-                    baseline_if_repeated: None,
-                    pinned: None,
-                    publisher: &publisher,
-                };
-                let own = run.prepare(device, &mut report)?;
-                let Run { options, preparer, .. } = run;
-                Verifier { options, preparer, device, handle: &handle, emit }.verify(
-                    report.clone(),
-                    &own,
-                    effort,
-                    seeds,
-                )
-            })
-        });
-        if handle.is_cancelled() {
-            return Err(Superseded);
-        }
-        let mut verification =
-            verified.unwrap_or_else(|failure| Verification::without_trials(report.failing(failure)));
-        verification.report.settled = true;
-        publisher.publish(&mut verification.report);
-        Ok(verification)
     }
 
     /// Asks about a buffer of the last run.

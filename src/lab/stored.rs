@@ -1,12 +1,10 @@
-//! Uses records in a session, as the baseline or as the run to replay, and limits the files that an untrusted one
-//! may name.
+//! Uses records in a session, as the baseline or as the run to replay.
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{Prepared, Report};
 use crate::blob::Blobs;
-use crate::diagnostic::{Code, Diagnostic, Failure, Place};
+use crate::diagnostic::{Code, Diagnostic, Failure};
 use crate::gpu::Gpu;
 use crate::outcome::DeviceInfo;
 use crate::plan::{Planned, Variant};
@@ -96,62 +94,4 @@ pub(super) fn prepare_replay(
     let mut planned = saved.plan(device, &Blobs::default())?;
     report.diagnostics = std::mem::take(&mut planned.warnings);
     Ok(report.prepared.insert(Arc::new(planned.into())).clone())
-}
-
-/// The files that a run from an untrusted bundle may name. Showing a diagnostic opens its file, so any other file
-/// is given a name that cannot be opened.
-pub enum Confinement {
-    /// It may name no file, because its files are all inside this bundle.
-    Bundle(PathBuf),
-    /// It may name the files under the folder of this seal.
-    Seal(PathBuf),
-}
-
-impl Confinement {
-    pub fn allows(&self, path: &Path) -> bool {
-        let Self::Seal(seal) = self else { return false };
-        path.canonicalize().ok().is_none_or(|path| seal.parent().is_some_and(|top| path.starts_with(top)))
-    }
-
-    /// Renames a place whose file may not be opened.
-    pub(super) fn confine(&self, place: &mut Place) {
-        let (Self::Bundle(file) | Self::Seal(file)) = self;
-        // A path below a regular file cannot be opened.
-        let below = format!("{}/", file.display());
-        if !place.file.starts_with(&below) && !self.allows(place.file.as_ref()) {
-            place.file.insert_str(0, &below);
-        }
-    }
-
-    pub(super) fn apply(&self, report: &mut Report) {
-        let of_results = report.results.iter_mut().flat_map(|result| &mut result.diagnostics);
-        for diagnostic in report.diagnostics.iter_mut().chain(of_results) {
-            let related = diagnostic.related.iter_mut().map(|(_, place)| place);
-            for place in diagnostic.place.iter_mut().chain(related) {
-                self.confine(place);
-            }
-        }
-        for explanation in report.results.iter_mut().filter_map(|result| result.explanation.as_mut()) {
-            let of_reasons = explanation.reasons.iter_mut().map(|reason| &mut reason.place);
-            for place in
-                of_reasons.chain(explanation.missing.iter_mut().map(|warning| &mut warning.place)).flatten()
-            {
-                self.confine(place);
-            }
-        }
-        let launches = report.results.iter_mut().flat_map(|result| &mut result.launches);
-        for stalls in launches.filter_map(|launch| launch.stalls.as_mut()) {
-            for place in stalls.instructions.iter_mut().filter_map(|sampled| sampled.source.as_mut()) {
-                self.confine(place);
-            }
-        }
-        let launches = report.results.iter_mut().flat_map(|result| &mut result.launches);
-        for profile in launches.filter_map(|launch| launch.profile.as_mut()) {
-            let lines = profile.source.iter_mut().chain(&mut profile.ptx).map(|line| &mut line.place);
-            let findings = profile.findings.iter_mut().filter_map(|finding| finding.place.as_mut());
-            for place in lines.chain(findings) {
-                self.confine(place);
-            }
-        }
-    }
 }

@@ -2,15 +2,16 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Instant;
 
-use super::{Event, Options, Prepared, Preparer, Report};
+use super::publisher::Publisher;
+use super::run::Run;
+use super::session::Superseded;
+use super::{Event, Options, Prepared, Preparer, Report, Search, Session};
 use crate::client::{Handle, OpenDevice};
 use crate::diagnostic::Failure;
-use crate::gpu::Gpu;
 use crate::plan::{self, Planned, Request};
-use crate::shell;
-use crate::verify::{self, Bench, Effort, Findings, Seeds, Vars};
-use crate::worker::Route;
+use crate::verify::{self, Bench, Change, Effort, Findings, Seeds, Vars};
 use crate::workspace::{self, Problems, Source};
 
 /// All that `klab verify` found.
@@ -28,20 +29,86 @@ impl Verification {
     pub fn without_trials(report: Report) -> Self {
         Self { report, findings: Findings::default(), repeat: None }
     }
+
+    /// Returns what the trials are sure to have looked for. Only the usual effort tries everything at every size.
+    fn search(&self, effort: Effort) -> Search {
+        if !matches!(effort, Effort::Usual) || self.findings.failure.is_some() {
+            return Search::Planning;
+        }
+        Search::Run { sanitize: self.findings.changes.contains_key(&Change::Sanitizer), profile: false }
+    }
+}
+
+impl Session {
+    /// Tries hard to make the workspace fail. This is no run: the baseline and the last run's buffers stay as they are.
+    pub fn verify(
+        &mut self,
+        path: &Path,
+        effort: Effort,
+        seeds: Seeds,
+        emit: &dyn Fn(Event),
+    ) -> Result<Verification, Superseded> {
+        let without_run_events = |event| {
+            if matches!(event, Event::Device(_) | Event::Log(_)) {
+                emit(event);
+            }
+        };
+        let publisher = Publisher {
+            emit: &without_run_events,
+            noticed: Instant::now(),
+            confinement: self.confinement(path),
+        };
+        let handle = self.handle().clone();
+        let mut report = Report::new(0, path);
+        self.preparer.records_rivals = false;
+        let verified = workspace::read_file(path).map_err(Failure::from).and_then(|text| {
+            report.text = text.into();
+            self.client.with_device(&mut |event| publisher.relay_connecting(&event.kind), |device| {
+                report.device = Some(device.info().clone());
+                let mut run = Run {
+                    options: &self.options,
+                    preparer: &mut self.preparer,
+                    replaying: None,
+                    stored_baseline: None,
+                    last_good: None,
+                    baseline_if_repeated: None,
+                    pinned: None,
+                    publisher: &publisher,
+                };
+                let own = run.prepare(device, &mut report)?;
+                let Run { options, preparer, .. } = run;
+                Verifier { options, preparer, device, handle: &handle, emit }.verify(
+                    report.clone(),
+                    &own,
+                    effort,
+                    seeds,
+                )
+            })
+        });
+        if handle.is_cancelled() {
+            return Err(Superseded);
+        }
+        let mut verification =
+            verified.unwrap_or_else(|failure| Verification::without_trials(report.failing(failure)));
+        verification.report.settle_allowances(verification.search(effort));
+        verification.report.settled = true;
+        publisher.publish(&mut verification.report);
+        Ok(verification)
+    }
 }
 
 /// The parts of a session that a search uses while the client has lent it the device.
-pub(super) struct Verifier<'a> {
-    pub options: &'a Options,
-    pub preparer: &'a mut Preparer,
-    pub device: &'a OpenDevice,
-    pub handle: &'a Handle,
-    pub emit: &'a dyn Fn(Event),
+struct Verifier<'a> {
+    options: &'a Options,
+    preparer: &'a mut Preparer,
+    device: &'a OpenDevice,
+    handle: &'a Handle,
+    emit: &'a dyn Fn(Event),
 }
 
 impl Verifier<'_> {
     /// Searches the workspace that `report` holds, for which `own` was prepared.
-    pub fn verify(
+    fn verify(
         self,
         mut report: Report,
         own: &Prepared,
@@ -105,24 +172,9 @@ fn planned(prepared: &Prepared) -> Planned {
 
 /// Returns the command that makes one trial again, on the same device and with the same vars.
 fn repeat_command(path: &Path, seed: u64, options: &Options, device: &OpenDevice) -> String {
-    let file = path.display().to_string();
-    let file = if file.starts_with('-') { format!("./{file}") } else { file };
-    let mut words = vec!["klab".into(), "verify".into(), file];
-    let mut flag = |name: &str, value: &str| words.extend([name.to_owned(), value.to_owned()]);
-    flag("--seed", &seed.to_string());
-    for (name, value) in &options.overrides {
-        flag("--set", &format!("{name}={value}"));
+    let mut options = options.clone();
+    if options.device == "auto" {
+        options.device = device.info().kind.name().into();
     }
-    flag("--device", if options.device == "auto" { device.info().kind.name() } else { &options.device });
-    if options.gpu != Gpu::DEFAULT {
-        flag("--gpu", &options.gpu);
-    }
-    if let Route::Via { command, klab } = &options.route {
-        flag("--via", command);
-        flag("--remote-klab", klab);
-    }
-    if options.trust {
-        words.push("--trust".into());
-    }
-    words.iter().map(|word| shell::quoted(word)).collect::<Vec<_>>().join(" ")
+    options.command_line("verify", path, &[("--seed", &seed.to_string())])
 }

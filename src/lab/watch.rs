@@ -137,7 +137,9 @@ impl Watch {
             }
             watched.seen = Some(now);
         }
-        changed.retain(|file| !is_own_write(file));
+        // The workspace and the compiler may spell one file's path in two ways.
+        let mut listed = BTreeSet::new();
+        changed.retain(|file| !is_own_write(file) && listed.insert(resolve_folder_links(file)));
         changed
     }
 }
@@ -212,5 +214,18 @@ mod tests {
         watch.set(&list, run_started);
         assert_eq!(watch.take_changes(), [found, link]);
         assert!(watch.take_changes().is_empty());
+    }
+
+    #[test]
+    fn a_file_that_is_watched_by_two_paths_is_one_change() {
+        let folder = tempfile::tempdir().unwrap();
+        let [kernel, roundabout] = ["k.cu", "other/../k.cu"].map(|name| folder.path().join(name));
+        fs::create_dir(folder.path().join("other")).unwrap();
+
+        let list = WatchList { files: [kernel.clone(), roundabout].into(), ..WatchList::default() };
+        let mut watch = Watch::new(|_| {});
+        watch.set(&list, SystemTime::now());
+        fs::write(&kernel, "saved").unwrap();
+        assert_eq!(watch.take_changes(), [kernel]);
     }
 }

@@ -305,10 +305,7 @@ impl Trace {
         for Execution { place, ptx, .. } in executions {
             places.extend([place, ptx]);
         }
-        if let Some(Diagnostic { place, related, .. }) = &mut self.fault {
-            places.extend(place);
-            places.extend(related.iter_mut().map(|(_, place)| place));
-        }
+        places.extend(self.fault.iter_mut().flat_map(Diagnostic::places_mut));
         places
     }
 }

@@ -24,6 +24,13 @@ pub struct Target {
     pub reinterpret: Option<DType>,
 }
 
+impl Target {
+    /// Names a buffer as the checked launch left it.
+    pub fn result(variant: VariantId, buffer: BufferId, against: Option<Layer>) -> Self {
+        Self { variant, buffer, layer: Layer::Result, against, reinterpret: None }
+    }
+}
+
 /// One version of a buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Layer {

@@ -6,11 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{Ceilings, Contrast, Counters, Explanation, Profile, RivalChange, Stalls, Timeline, Timing};
 use crate::blob::ContentId;
-use crate::diagnostic::{Diagnostic, Failure, Status};
+use crate::diagnostic::{Code, Diagnostic, Failure, Place, Status};
 use crate::gpu::{Geometry, Gpu, Occupancy, Resources};
 use crate::ids::{VariantId, index_by};
 use crate::measure::Verdict;
-use crate::plan::{ArgumentReport, BufferId, Tolerance};
+use crate::plan::{ArgumentReport, BufferId, Tolerance, Variant};
 use crate::reference::{Comparison, Survey};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -70,6 +70,48 @@ impl VariantResult {
         } else {
             Assurance::Checked
         }
+    }
+
+    /// Returns whether a buffer was compared with expected values, which a preview can then show. A judge has none.
+    pub fn has_expected_values(&self, buffer: BufferId) -> bool {
+        self.checks.iter().any(|check| check.buffer == buffer && check.judge.is_none())
+    }
+
+    /// Lists the errors of the launches that came after the checked one.
+    pub fn later_errors(&self) -> impl Iterator<Item = &Diagnostic> {
+        let codes = [Code::DependsOnPoison, Code::ResultVaries, Code::TimedRunDiffers];
+        self.diagnostics.iter().filter(move |found| found.is_error() && codes.contains(&found.code))
+    }
+
+    /// Returns whether a later launch failed the check of this buffer. An error that is at no check's place counts
+    /// against them all.
+    pub fn has_failed_later(&self, variant: &Variant, buffer: BufferId) -> bool {
+        self.later_errors().any(|error| {
+            let blamed = variant.checks.iter().find(|check| error.place.as_ref() == Some(&check.place));
+            blamed.is_none_or(|check| check.buffer == buffer)
+        })
+    }
+
+    /// Lists every place whose line may be shown with the result.
+    pub fn places_mut(&mut self) -> Vec<&mut Place> {
+        let mut places = Vec::from_iter(self.diagnostics.iter_mut().flat_map(Diagnostic::places_mut));
+        if let Some(explanation) = &mut self.explanation {
+            places.extend(explanation.reasons.iter_mut().flat_map(|reason| &mut reason.place));
+            places.extend(explanation.missing.iter_mut().flat_map(Diagnostic::places_mut));
+        }
+        for LaunchReport { profile, timeline, stalls, .. } in &mut self.launches {
+            if let Some(profile) = profile {
+                places.extend(profile.source.iter_mut().chain(&mut profile.ptx).map(|line| &mut line.place));
+                places.extend(profile.findings.iter_mut().flat_map(Diagnostic::places_mut));
+            }
+            for wait in timeline.iter_mut().flat_map(|timeline| &mut Arc::make_mut(timeline).waits) {
+                places.push(&mut wait.ptx);
+                places.extend(&mut wait.source);
+            }
+            let sampled = stalls.iter_mut().flat_map(|stalls| &mut stalls.instructions);
+            places.extend(sampled.flat_map(|instruction| &mut instruction.source));
+        }
+        places
     }
 
     /// Adds a failure's diagnostics, and keeps the worse of the two statuses.

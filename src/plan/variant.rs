@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Allocation, Buffer, BufferId, GemmSite, Group, Image, Init, Judge, Rival, Step};
 use crate::blob::ContentId;
-use crate::diagnostic::{Allowance, Place};
+use crate::diagnostic::{Allowance, Diagnostic, Place, unknown_name};
 use crate::expr::Formula;
 use crate::gemm::Candidate;
 use crate::ids::{VariantId, index_by};
@@ -61,6 +61,12 @@ pub struct ChosenGemm {
 }
 
 impl Variant {
+    pub fn buffer_named(&self, name: &str) -> Result<BufferId, Diagnostic> {
+        let names = self.buffers.iter().map(|buffer| buffer.name.as_str());
+        let position = names.clone().position(|known| known == name);
+        position.map(BufferId).ok_or_else(|| unknown_name("buffer", name, names))
+    }
+
     /// Returns where the workspace describes the variant's first step, or its rival.
     pub fn place(&self) -> &Place {
         self.rival.as_ref().map_or_else(|| &self.steps[0].place, |rival| &rival.place)

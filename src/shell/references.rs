@@ -10,6 +10,8 @@ use std::ops::Range;
 
 use tree_sitter::{Node, Parser};
 
+use crate::text::base_name;
+
 const SHELLS: [&str; 5] = ["sh", "bash", "dash", "ksh", "zsh"];
 /// Text without these characters cannot make a shell start a further command, or write a file.
 const OPERATORS: [char; 10] = ['$', '`', ';', '&', '|', '<', '>', '(', ')', '\n'];
@@ -127,7 +129,7 @@ fn escaped(text: &str, specials: &[char]) -> String {
 /// Returns whether the words end with the name of a shell, and then only its options.
 fn ends_with_shell(words: &[&str]) -> bool {
     let program = words.iter().rfind(|word| !word.starts_with('-') && **word != "pipefail");
-    program.and_then(|path| path.rsplit('/').next()).is_some_and(|name| SHELLS.contains(&name))
+    program.is_some_and(|path| SHELLS.contains(&base_name(path)))
 }
 
 /// A here-document such as `<<'EOF'`, in which the shell expands nothing.

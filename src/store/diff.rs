@@ -192,6 +192,7 @@ pub fn settings(record: &Record) -> Vec<(String, String)> {
             let verdict = match (check.passed, check.weak) {
                 (true, false) => "passed".into(),
                 (true, true) => "passed, but is weak".into(),
+                (false, _) if check.failed == 0 => "failed".into(),
                 (false, _) => format!("failed in {}", check.failed),
             };
             add(format!("{scope}check {}", check.buffer), Some(verdict));

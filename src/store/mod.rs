@@ -13,8 +13,9 @@
 //! - A *seal* is a copy of an untrusted bundle that is left in the folder where it was unpacked. It keeps the
 //!   workspaces in that folder under the same restrictions.
 
+mod builder;
 pub mod bundle;
-mod capture;
+mod convert;
 mod counters;
 pub mod diff;
 mod find;
@@ -32,7 +33,7 @@ mod saved;
 mod status;
 mod unpack;
 
-pub use capture::RecordBuilder;
+pub use builder::RecordBuilder;
 pub use find::{find, find_in_history, is_in_history, split_workspace};
 pub use history::{History, Label, MAX_INPUT_BYTES};
 pub use index::{HistoryEntry, Listing};

@@ -199,7 +199,6 @@ pub struct Device {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Variant {
     pub name: Option<String>,
-    /// The name of a `Status`.
     pub status: RecordStatus,
     pub vars: Vec<(String, String)>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

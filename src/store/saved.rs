@@ -12,8 +12,8 @@ use crate::cache::CacheUse;
 use crate::diagnostic::{Code, Diagnostic, Failure, Status};
 use crate::files::join_normalized;
 use crate::gemm::{Candidate, CandidateRequest};
-use crate::gpu::{Dim3, Gpu, VendorResources};
-use crate::kernel::{self, Artifact, LaunchHints, Scratch, SourceFile, TensorDescriptor};
+use crate::gpu::{Gpu, VendorResources};
+use crate::kernel::{self, Artifact, LaunchHints, SourceFile};
 use crate::outcome::DeviceInfo;
 use crate::plan::{
     self, FunctionCall, FunctionRequest, GemmSite, KernelRequest, Materials, Planned, Recorded, Request,
@@ -288,32 +288,5 @@ impl Materials for RecordedMaterials<'_> {
 
     fn gemm(&mut self, site: &GemmSite, _: &CandidateRequest) -> Result<Vec<Candidate>, Failure> {
         self.saved.candidates(site, self.gpu, &mut self.left_out)
-    }
-}
-
-impl From<&record::Triton> for LaunchHints {
-    fn from(saved: &record::Triton) -> Self {
-        let descriptor = |record::Descriptor { box_shape, element_bytes, swizzle, is_padded_fp4 }| {
-            TensorDescriptor { box_shape, element_bytes, swizzle, is_padded_fp4 }
-        };
-        let scratch = |&record::Scratch { bytes_per_block, align }| Scratch { bytes_per_block, align };
-        let assumption = |assumed: &record::Assumption| kernel::Assumption {
-            element: assumed.element.as_deref().and_then(|name| DType::parse(name).ok()),
-            multiple_of: assumed.multiple_of.max(1),
-        };
-        let parameter = |record::JitParameter { name, number }| kernel::JitParameter {
-            name,
-            number: number.map(|(dtype, value)| kernel::JitNumber { dtype, value }),
-        };
-        Self {
-            assumptions: saved.assumptions.iter().map(assumption).collect(),
-            jit_parameters: saved.parameters.clone().map(|all| all.into_iter().map(parameter).collect()),
-            block: Dim3(saved.block),
-            shared: saved.shared,
-            cluster: saved.cluster.map(Dim3),
-            cooperative: saved.cooperative,
-            scratch: saved.scratch.iter().map(scratch).collect(),
-            descriptors: saved.descriptors.iter().cloned().map(descriptor).collect(),
-        }
     }
 }

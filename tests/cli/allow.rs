@@ -82,6 +82,41 @@ fn an_entry_is_unused_only_if_its_code_was_looked_for() {
 }
 
 #[test]
+fn verify_and_check_warn_of_the_unused_entries_that_they_looked_for() {
+    let folder = allowing(&format!("{RACE}, {{code: race, at: 'k.ptx:7'}}"));
+    assert_eq!(codes(&result(&folder, "verify w.yaml --strict", 1)), ["race", "unused_allow", "gate_failed"]);
+    assert!(codes(&result(&folder, "verify w.yaml --trials 1 --strict", 0)).is_empty());
+    assert!(codes(&result(&folder, "check w.yaml --strict", 0)).is_empty());
+    let folder = allowing("{code: missing_init}");
+    for line in ["check w.yaml", "verify w.yaml --trials 1"] {
+        assert_eq!(codes(&result(&folder, line, 0)), ["unused_allow"], "{line}");
+    }
+}
+
+#[test]
+fn an_entry_for_what_only_some_machines_warn_of_is_never_unused() {
+    let folder =
+        allowing("{code: gpu_shared}, {code: no_counters}, {code: counters_denied}, {code: unsupported}");
+    assert!(codes(&result(&folder, "run w.yaml --strict", 0)).is_empty());
+    assert_eq!(result(&folder, "run w.yaml --counters", 0)["allowed"], 1);
+}
+
+#[test]
+fn check_accepts_an_allowed_alias() {
+    let folder = allowing("");
+    folder
+        .replace("src/k.ptx", "st.u32 [%y], %t;", "ld.global.nc.u32 %t, [%y];")
+        .replace("w.yaml", "args: [y, z]", "args: [z, z]")
+        .replace("w.yaml", "shape: 32", "shape: 32, access: read_write");
+    assert_eq!(codes(&result(&folder, "check w.yaml --strict", 1)), ["aliased_argument", "gate_failed"]);
+    result(
+        folder.replace("w.yaml", "allow: []", "allow: [{code: aliased_argument}]"),
+        "check w.yaml --strict",
+        0,
+    );
+}
+
+#[test]
 fn weak_checks_and_survivors_can_be_allowed_and_a_bundle_keeps_its_entries() {
     let (weak, mutants) = ("run w.yaml --strict --set slack=1000", "verify w.yaml --mutants --strict");
     let folder = allowing("");

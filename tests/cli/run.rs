@@ -78,7 +78,7 @@ fn show_marks_what_is_wrong_and_what_was_never_written() {
     shown
         .says("y f32[6]  min 0.0  max 4.0  mean 2.0  3 NaN  0 infinite  3 unwritten")
         .says("[0] 0.0  2.0  4.0    ·!   ·!   ·!");
-    folder.klab(&["run", "w.yaml", "--show", "z"]).exits(2).says("no such buffer");
+    folder.klab(&["run", "w.yaml", "--show", "z"]).exits(2).says("no buffer is called `z`");
 }
 
 #[test]

@@ -247,6 +247,14 @@ fn addresses_are_followed_only_on_request() {
 }
 
 #[test]
+fn the_trace_that_a_run_suggests_has_the_runs_flags() {
+    let folder = Folder::with_examples();
+    folder.replace("workspaces/saxpy.yaml", "2 * x[i]", "3 * x[i]");
+    let flags = "workspaces/saxpy.yaml --set n=64 --device cpu --gpu a100";
+    folder.klab(&words(&format!("run {flags}"))).exits(1).says(&format!("run: klab trace {flags}\n"));
+}
+
+#[test]
 fn it_works_through_another_machine() {
     let klab = binary().display().to_string();
     let args = ["trace", "matmul.yaml", "--via", "env", "--remote-klab", &klab];
@@ -261,7 +269,7 @@ fn a_bad_request_says_how_to_mend_it() {
         ("--element c[32,0]", "is not in `c`, which is f32[32, 32]"),
         ("--element c[1,2,3]", "give an index for each axis"),
         ("--element c[x]", "as in `y[12, 40]`"),
-        ("--variant fast", "the workspace has no `variants`"),
+        ("--variant fast", "the workspace has no variants"),
         ("--set k=16", "add `--element 'c[0, 0]'`"),
         ("--set k=oops", "oops"),
     ] {

@@ -170,7 +170,7 @@ impl Session {
                     Inquiring::Done(Ok(Insight::Trace(trace))) => trace.places_mut(),
                     Inquiring::Done(Ok(Insight::Stop(stop))) => stop.places_mut(),
                     Inquiring::Done(Err(failure)) => {
-                        failure.diagnostics.iter_mut().flat_map(|found| &mut found.place).collect()
+                        failure.diagnostics.iter_mut().flat_map(Diagnostic::places_mut).collect()
                     }
                     Inquiring::Progress(_) => Vec::new(),
                 };
@@ -214,11 +214,10 @@ impl Session {
         buffer: BufferId,
         range: std::ops::Range<u64>,
     ) -> Result<Option<Cell>, Failure> {
-        let is_compared = result.checks.iter().any(|check| check.buffer == buffer && check.judge.is_none());
-        let against = is_compared.then_some(Layer::Expected);
+        let against = result.has_expected_values(buffer).then_some(Layer::Expected);
         let axis = |length| Axis { length, stride: 1, cells: 1 };
         let answer = self.preview(Preview {
-            target: Target { variant, buffer, layer: Layer::Result, against, reinterpret: None },
+            target: Target::result(variant, buffer, against),
             query: Query::Cells { start: range.start, rows: axis(1), columns: axis(range.end - range.start) },
         })?;
         Ok(if let Answer::Cells(cells) = answer { cells.first().copied() } else { None })

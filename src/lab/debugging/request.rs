@@ -1,6 +1,6 @@
 //! Finds the variant and the element that a request for a trace names, or says what is wrong with it.
 
-use crate::diagnostic::{Code, Diagnostic, Failure, Status, nearest};
+use crate::diagnostic::{Code, Diagnostic, Failure, Status, unknown_name};
 use crate::ids::{BufferId, VariantId};
 use crate::lab::Report;
 use crate::outcome::VariantResult;
@@ -26,13 +26,7 @@ pub fn choose_variant<'a>(
     };
     let Some((id, variant, result)) = chosen else {
         let names = Vec::from_iter(report.variants().filter_map(|(variant, _)| variant.name.as_deref()));
-        let help = if names.is_empty() {
-            "the workspace has no `variants`".into()
-        } else {
-            format!("the variants are {}", names.join(", "))
-        };
-        let message = format!("there is no variant `{}`", name.unwrap_or_default());
-        return Err(Diagnostic::error(Code::UnknownName, message).help(help).into());
+        return Err(unknown_name("variant", name.unwrap_or_default(), names.into_iter()).into());
     };
     if result.launches.is_empty() && result.status > Status::Failed {
         return Err(Failure { status: result.status, diagnostics: result.diagnostics.clone() });
@@ -61,14 +55,7 @@ pub fn parse_element(text: &str, variant: &Variant) -> Result<(BufferId, u64), D
         Some((name, rest)) => (name.trim(), Some(rest.strip_suffix(']').ok_or_else(malformed)?)),
         None => (text.trim(), None),
     };
-    let names = || variant.buffers.iter().map(|buffer| buffer.name.as_str());
-    let Some(id) = names().position(|found| found == name).map(BufferId) else {
-        let help = match nearest(name, names()) {
-            Some(near) => format!("did you mean `{near}`?"),
-            None => format!("the buffers are {}", Vec::from_iter(names()).join(", ")),
-        };
-        return Err(Diagnostic::error(Code::UnknownName, format!("there is no buffer `{name}`")).help(help));
-    };
+    let id = variant.buffer_named(name)?;
     let buffer = &variant.buffers[id];
     let shape = buffer.scalar_shape();
     let count = shape.iter().product();

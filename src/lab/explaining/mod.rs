@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 pub use self::subject::add_explanations;
 use self::subject::{Compared, Target};
-use super::stored::Confinement;
+use super::confinement::Confinement;
 use super::{Event, Phase, Report};
 use crate::blob::ContentId;
 use crate::client::{Handle, OpenDevice};

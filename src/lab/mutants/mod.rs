@@ -72,7 +72,8 @@ impl Session {
             let open: Vec<usize> = (0..candidates.len()).filter(is_open).collect();
             let chosen: Vec<&Candidate> = open.iter().map(|&index| &candidates[index]).collect();
             let is_gpu = size.device.as_ref().is_some_and(|device| device.is_gpu());
-            let found = Trials::start(self.client(), passed(&size)?, is_gpu)?.judge_all(&chosen, progress)?;
+            let found =
+                Trials::start(&mut self.client, passed(&size)?, is_gpu)?.judge_all(&chosen, progress)?;
             for (index, verdict) in open.into_iter().zip(found) {
                 verdicts[index].keep_stronger(verdict);
             }

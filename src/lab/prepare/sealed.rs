@@ -14,7 +14,7 @@ use crate::diagnostic::{Code, Diagnostic, Failure};
 use crate::files::join_normalized;
 use crate::kernel::compile::{self, Compilation, Compiler};
 use crate::kernel::{Artifact, Source};
-use crate::lab::stored::Confinement;
+use crate::lab::confinement::Confinement;
 use crate::plan::{KernelRequest, Origin, Signature, StoredTensor, TensorRequest};
 use crate::python;
 use crate::store::{self, LoadedRecord, record};
@@ -93,6 +93,19 @@ impl SealedWorkspace {
         path.canonicalize().is_ok_and(|path| self.edited_files.contains(&path))
     }
 
+    /// Returns what a command or a function gave, if nothing that it may have read was edited. Otherwise refuses `action`.
+    fn saved_output<'a>(
+        &self,
+        recorded: Option<&'a record::Tensor>,
+        folder: &Path,
+        action: impl FnOnce() -> String,
+    ) -> Result<&'a record::Tensor, Failure> {
+        match recorded {
+            Some(recorded) if self.has_same_buffers && !self.commands_are_stale(folder) => Ok(recorded),
+            _ => Err(self.refuse(action())),
+        }
+    }
+
     /// Returns whether an edited file belongs to no kernel, and so may be one that a command reads.
     fn commands_are_stale(&self, folder: &Path) -> bool {
         let kernels = self.seal.saved.record.kernels.iter();
@@ -166,18 +179,11 @@ impl Supplier<'_> {
                     }
                 }
             }
-            Origin::Command { call, .. } => match recorded {
-                Some(recorded) if sealed.has_same_buffers && !sealed.commands_are_stale(self.folder) => {
-                    recorded
-                }
-                _ => return Err(sealed.refuse(format!("run the command `{}`", call.command))),
-            },
-            Origin::Function { call, .. } => match recorded {
-                Some(recorded) if sealed.has_same_buffers && !sealed.commands_are_stale(self.folder) => {
-                    recorded
-                }
-                _ => return Err(sealed.refuse(format!("run the function `{}`", call.function.name))),
-            },
+            Origin::Command { call, .. } => sealed
+                .saved_output(recorded, self.folder, || format!("run the command `{}`", call.command))?,
+            Origin::Function { call, .. } => sealed.saved_output(recorded, self.folder, || {
+                format!("run the function `{}`", call.function.name)
+            })?,
         };
         Ok(Some(saved.tensor(recorded, &Blobs::default())?))
     }

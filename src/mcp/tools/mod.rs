@@ -21,7 +21,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::bench::{self, Bench};
-use crate::diagnostic::{Code, Diagnostic, Failure};
+use crate::diagnostic::{Code, Diagnostic, Failure, unknown_name};
 use crate::files::{join_normalized, resolve_links};
 use crate::ids::VariantId;
 use crate::lab::Report;
@@ -137,14 +137,8 @@ fn find_variant(report: &Report, name: Option<&str>) -> Result<VariantId, Diagno
         Some(name) => variant.name.as_deref() == Some(name),
         None => result.status == worst,
     });
-    let names = report.variants().filter_map(|(variant, _)| variant.name.as_deref());
-    found.map(VariantId).ok_or_else(|| unknown_name("variant", name.unwrap_or_default(), names))
-}
-
-fn unknown_name<'a>(kind: &str, name: &str, known: impl Iterator<Item = &'a str>) -> Diagnostic {
-    let known = Vec::from_iter(known).join(", ");
-    let help = if known.is_empty() { "the workspace has none".into() } else { format!("there are: {known}") };
-    Diagnostic::error(Code::UnknownName, format!("there is no {kind} `{name}`")).help(help)
+    let names = Vec::from_iter(report.variants().filter_map(|(variant, _)| variant.name.as_deref()));
+    found.map(VariantId).ok_or_else(|| unknown_name("variant", name.unwrap_or_default(), names.into_iter()))
 }
 
 fn findings<'a>(diagnostics: impl IntoIterator<Item = &'a Diagnostic>) -> Vec<Finding> {

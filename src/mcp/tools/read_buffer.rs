@@ -3,9 +3,8 @@
 use rmcp::schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Bench, Progress, Tool, find_variant, unknown_name};
+use super::{Bench, Progress, Tool, find_variant};
 use crate::diagnostic::{Code, Diagnostic, Failure, Status};
-use crate::ids::BufferId;
 use crate::outcome::{Answer, Axis, Cell, Layer, Preview, Query, Target};
 use crate::report::json::Document;
 use crate::tensor::{DType, Number, coordinates};
@@ -63,9 +62,7 @@ impl Tool for ReadBuffer {
                 Diagnostic::error(Code::NoResult, "the last launch did not end, so it left no buffers");
             return Err(error.help("mend what `run` reported first").into());
         }
-        let names = variant.buffers.iter().map(|buffer| buffer.name.as_str());
-        let position = names.clone().position(|name| name == self.buffer);
-        let id = BufferId(position.ok_or_else(|| unknown_name("buffer", &self.buffer, names))?);
+        let id = variant.buffer_named(&self.buffer)?;
         let check =
             result.checks.iter().find(|check| check.buffer == id && check.judge.is_none() && !self.initial);
         let shape = variant.buffers[id].scalar_shape();

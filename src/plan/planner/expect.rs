@@ -2,10 +2,9 @@
 
 use super::Planner;
 use super::data::{DataUse, Loaded};
-use super::names::unknown_name;
 use super::values::Allowed;
 use crate::blob::ContentId;
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::{Code, Diagnostic, unknown_name};
 use crate::plan::{Access, Buffer, BufferId, Check, Element, Expected, Tolerance};
 use crate::tensor::MatmulShape;
 use crate::workspace::{Span, Text, model};

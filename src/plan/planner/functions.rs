@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Planner;
 use super::data::DataUse;
-use super::names::{Name, VarValue, unknown_name};
+use super::names::{Name, VarValue};
 use crate::blob::ContentId;
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::{Code, Diagnostic, unknown_name};
 use crate::expr::Value;
 use crate::plan::{BufferId, Element, FunctionCall, FunctionRequest, Init, Judge, Rival, Signature};
 use crate::python::{self, Function, RESULT_PARAMETER, Var};

@@ -30,6 +30,7 @@ mod names;
 mod pack;
 mod parameter;
 mod plugin;
+mod pointers;
 mod relocation;
 mod rounds;
 mod scope;
@@ -44,6 +45,7 @@ mod triton_assumptions;
 mod triton_call;
 mod values;
 mod variants;
+mod views;
 
 use std::collections::HashMap;
 use std::rc::Rc;

@@ -2,7 +2,7 @@
 
 use super::Planner;
 use super::buffers::BufferLayout;
-use crate::diagnostic::{Code, Diagnostic, nearest};
+use crate::diagnostic::{Code, Diagnostic, unknown_name};
 use crate::expr::Value;
 use crate::ids::index_by;
 use crate::plan::{Buffer, BufferId};
@@ -11,7 +11,6 @@ use crate::workspace::model::Var;
 
 /// The limit on a chain of names that each need the next, which bounds the recursion.
 const MAX_CHAIN: usize = 100;
-const MAX_NAMES_LISTED: usize = 20;
 
 /// What a name refers to: a position in `Planner::vars`, or a buffer.
 #[derive(Clone, Copy, PartialEq)]
@@ -231,14 +230,4 @@ impl Planner<'_, '_> {
         self.resolve(Name::Buffer(id))?;
         Some(id)
     }
-}
-
-/// Returns an error such as "no buffer is called `z`", which suggests the nearest known name or lists them.
-pub fn unknown_name<'a>(kind: &str, name: &str, known: impl Iterator<Item = &'a str> + Clone) -> Diagnostic {
-    let help = match nearest(name, known.clone()) {
-        Some(meant) if name.len() > 1 => format!("did you mean `{meant}`?"),
-        _ if known.clone().next().is_none() => format!("the workspace has no {kind}s"),
-        _ => format!("the {kind}s are {}", known.take(MAX_NAMES_LISTED).collect::<Vec<_>>().join(", ")),
-    };
-    Diagnostic::error(Code::UnknownName, format!("no {kind} is called `{name}`")).help(help)
 }

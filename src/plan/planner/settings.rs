@@ -1,8 +1,7 @@
 //! Plans `work` and `timing`, and checks what `--set`, `sweep` and `verify` say about vars.
 
-use super::names::unknown_name;
 use super::{Planner, Request};
-use crate::diagnostic::{Code, Diagnostic, Place};
+use crate::diagnostic::{Code, Diagnostic, Place, unknown_name};
 use crate::plan::{Cache, Method, Step, TimingPlan, Work};
 use crate::workspace::{Problems, Span, Text, Workspace};
 

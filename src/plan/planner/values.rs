@@ -3,8 +3,8 @@
 use std::ops::RangeInclusive;
 
 use super::Planner;
-use super::names::{VarValue, unknown_name};
-use crate::diagnostic::{Code, Diagnostic};
+use super::names::VarValue;
+use crate::diagnostic::{Code, Diagnostic, unknown_name};
 use crate::expr::{Expr, ExprError, Formula, Scope, Value};
 use crate::plan::LateGrid;
 use crate::shell::Script;

@@ -161,3 +161,36 @@ fn the_server_listens_on_no_port_and_ends_with_its_input_even_during_a_call() {
     assert!(server.process.wait().unwrap().success());
     wait_until("its children have ended", || !family.iter().copied().any(is_running));
 }
+
+#[test]
+#[ignore = "needs c++ and CUDA's wheels"]
+fn an_explanation_keeps_the_runs_baseline_and_has_its_sentence_counters_and_stalls() {
+    let counters = |conflicts: u32| {
+        let shared = "pauses l1tex__data_bank_conflicts_pipe_lsu_mem_shared";
+        let wavefronts = format!("pauses l1tex__data_pipe_lsu_wavefronts_mem_shared {}", conflicts + 1000);
+        let samples =
+            format!("pauses sample 0x10 selected 5000\npauses sample 0x20 mio_throttle {}", conflicts + 100);
+        format!(
+            "{shared} {conflicts}\n{wavefronts}\npauses sm__throughput 70\npauses gpu__compute_memory_throughput 20\n{samples}\n"
+        )
+    };
+    let machine = Machine::new("13.0", 90).with_counters(&counters(0)).with_toolkit("13.0");
+    let mut server = Server::start(machine.command(&["mcp"]));
+    let workspace = json!({"workspace": "w.yaml"});
+    let first = server.call("explain_speed", workspace.clone());
+    assert!(first["launches"][0]["why"].to_string().contains("Limited by instruction throughput"), "{first}");
+    assert!(first["launches"][0]["counters"].to_string().contains("bank conflicts: 0"), "{first}");
+
+    machine.folder.write("counters", counters(31_000)).replace("w.yaml", "cycles: 2000", "cycles: 30000");
+    assert_eq!(server.run()["runs"][0]["baseline"]["verdict"], "slower");
+    let document = server.call("explain_speed", workspace);
+    let launch = &document["launches"][0];
+    assert_eq!(document["runs"][0]["explanation"]["cause"], "bank_conflicts", "{document}");
+    assert!(
+        launch["why"].to_string().contains("Slower because shared-memory bank conflicts rose"),
+        "{document}"
+    );
+    assert!(launch["counters"].to_string().contains("bank conflicts: 0 → 31.0 k"), "{document}");
+    let stall = launch["stalls"][0].as_str().unwrap();
+    assert!(stall.contains("kernels.cu:") && stall.contains("queueing for shared memory"), "{document}");
+}
