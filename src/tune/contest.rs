@@ -206,7 +206,8 @@ impl<'a> Contest<'a> {
                 }
                 if let (Some(median_us), Some(prepared)) = (finding.median_us(), prepared) {
                     time = median_us;
-                    self.add_leader(Leader { row: ranking.rows.len(), median_us, prepared });
+                    let choices = trial.choices.clone();
+                    self.add_leader(Leader { row: ranking.rows.len(), choices, median_us, prepared });
                 }
                 let (group, via) = (self.group, via.map(String::from));
                 ranking.rows.push(Row {

@@ -165,7 +165,7 @@ fn outcome_of(ticket: &Ticket, built: Built, runner: &mut TicketRunner) -> Optio
         }
         (Built::RuledOut(condition), _) => Some(Outcome::RuledOut(condition)),
         (Built::Ready(prepared), Work::Try(trial)) => runner.screen(ticket.group, trial, prepared),
-        (_, Work::Final(leaders)) => runner.run_final(leaders),
+        (_, Work::Final(leaders)) => runner.run_final(ticket.group, leaders),
         (Built::NotNeeded, Work::Try(_)) => unreachable!("a trial is always built"),
     }
 }

@@ -54,6 +54,7 @@ pub struct Trial {
 #[derive(Clone)]
 pub struct Leader {
     pub row: usize,
+    pub choices: Vec<usize>,
     pub median_us: f64,
     pub prepared: Arc<Prepared>,
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::journal;
 use super::participant::{Participant, PlanBuilder};
 use super::ticket::{Finding, Leader, Message, Outcome, Trial};
-use crate::blob::Blob;
+use crate::blob::{Blob, ContentId};
 use crate::client::{OpenDevice, Recovery, Results};
 use crate::diagnostic::{Code, Diagnostic, Failure, Status};
 use crate::lab::Prepared;
@@ -46,9 +46,8 @@ impl<'a> TicketRunner<'a> {
         }
         let study = self.participant.study;
         let variant = prepared.plan.variants.last()?;
-        let reference = if variant.checks.is_empty() { self.reference(group, &trial.choices)? } else { None };
+        let (key, reference) = self.key_and_reference(group, &trial.choices, &prepared)?;
         let baseline = reference.as_ref().and_then(|reference| reference.plan.variants.last());
-        let key = journal::key(&prepared.plan, baseline, self.device.info());
         if let Some(finding) = study.journal.find(key) {
             return Some(Outcome::Tried {
                 finding: Box::new(finding.clone()),
@@ -65,20 +64,7 @@ impl<'a> TicketRunner<'a> {
                 let compared = baseline.is_some() && compare_with_baseline(&mut result);
                 let assurance = if compared { Assurance::Checked } else { result.assurance() };
                 let finding = Finding::of(variant, result, assurance);
-                let values = study.space.columns.iter().map(|column| column.of(&trial.choices).shown.clone());
-                // Other statuses are not kept, because their cause, such as a lack of free memory, may pass.
-                if matches!(finding.status, Status::Passed | Status::Failed | Status::Faulted)
-                    && let Err(reason) =
-                        study.journal.append(key, self.device.info(), values.collect(), &finding)
-                {
-                    self.warn(
-                        Diagnostic::warning(
-                            Code::CannotWrite,
-                            format!("the results cannot be kept for resuming: {reason}"),
-                        )
-                        .help("point KLAB_CACHE at a folder that you can write to"),
-                    );
-                }
+                self.keep(key, &trial.choices, &finding);
                 finding
             }
             Err(failure) => failure.into(),
@@ -88,7 +74,7 @@ impl<'a> TicketRunner<'a> {
 
     /// Times the leaders together. A fault among interleaved launches fails them all, so each leader is then run
     /// alone to find the one at fault.
-    pub fn run_final(&mut self, leaders: &[Leader]) -> Option<Outcome> {
+    pub fn run_final(&mut self, group: usize, leaders: &[Leader]) -> Option<Outcome> {
         let mut results = self.time_together(leaders)?;
         let faulted = |result: &Option<VariantResult>| {
             result.as_ref().is_some_and(|result| result.status == Status::Faulted)
@@ -102,7 +88,47 @@ impl<'a> TicketRunner<'a> {
                     .filter(|result| result.status != Status::Passed);
             }
         }
+        // A kernel with a race may pass the next sweep's final, so the journal must not go on calling it correct.
+        for (result, leader) in results.iter().zip(leaders) {
+            if let Some(result) = result.as_ref().filter(|result| result.status != Status::Passed) {
+                let (key, _) = self.key_and_reference(group, &leader.choices, &leader.prepared)?;
+                let variant = leader.prepared.plan.variants.last()?;
+                self.keep(key, &leader.choices, &Finding::of(variant, result.clone(), result.assurance()));
+            }
+        }
         Some(Outcome::Final(leaders.iter().map(|leader| leader.row).zip(results).collect()))
+    }
+
+    /// Returns a configuration's key in the journal, and the plan that its outputs are compared with if it has no
+    /// checks.
+    fn key_and_reference(
+        &mut self,
+        group: usize,
+        choices: &[usize],
+        prepared: &Prepared,
+    ) -> Option<(ContentId, Option<Arc<Prepared>>)> {
+        let is_unchecked = prepared.plan.variants.last()?.checks.is_empty();
+        let reference = if is_unchecked { self.reference(group, choices)? } else { None };
+        let baseline = reference.as_ref().and_then(|reference| reference.plan.variants.last());
+        Some((journal::key(&prepared.plan, baseline, self.device.info()), reference))
+    }
+
+    /// Writes a finding to the journal, unless its cause, such as a lack of free memory, may pass.
+    fn keep(&self, key: ContentId, choices: &[usize], finding: &Finding) {
+        if !matches!(finding.status, Status::Passed | Status::Failed | Status::Faulted) {
+            return;
+        }
+        let study = self.participant.study;
+        let values = study.space.columns.iter().map(|column| column.of(choices).shown.clone());
+        if let Err(reason) = study.journal.append(key, self.device.info(), values.collect(), finding) {
+            self.warn(
+                Diagnostic::warning(
+                    Code::CannotWrite,
+                    format!("the results cannot be kept for resuming: {reason}"),
+                )
+                .help("point KLAB_CACHE at a folder that you can write to"),
+            );
+        }
     }
 
     /// Times these leaders in one job, and returns a result for each. If the whole job fails, none has a result.

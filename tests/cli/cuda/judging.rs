@@ -102,3 +102,24 @@ def first_is_wrong(got):
     let output = machine.klab("run w.yaml --set cycles=4000 --baseline 1 --max-slowdown 5%").exits(1);
     output.says("in fresh processes").says("wrong this once");
 }
+
+#[test]
+#[ignore = "needs c++, CUDA's wheels and Python with NumPy"]
+fn a_failure_in_a_sweeps_final_is_remembered_by_the_next_sweep() {
+    let machine = Machine::new("13.0", 90).with_toolkit("13.0");
+    let judge = "\
+import os
+def is_right(got):
+    assert os.system('test -e racing') != 0, 'wrong this once'
+    assert (got == 1).all()
+";
+    let folder = &machine.folder;
+    folder.write("judge.py", judge).replace("w.yaml", "expr: '1'", "python: 'judge.py:is_right'");
+    folder.write("w.yaml", folder.read("w.yaml") + "sweep: {over: {cycles: [4000]}}\n");
+    machine.klab("tune w.yaml").exits(0);
+    folder.write("racing", "");
+    machine.klab("tune w.yaml").exits(1).says("wrong this once");
+    std::fs::remove_file(folder.path("racing")).unwrap();
+    machine.klab("tune w.yaml").exits(1).says("wrong this once");
+    machine.klab("tune w.yaml --fresh").exits(0);
+}
