@@ -211,3 +211,14 @@ fn the_lab_outlives_its_children_and_none_outlives_it() {
     drop(watch);
     wait_until("every child had ended", || !children.iter().copied().any(is_running));
 }
+
+#[test]
+fn a_kernel_in_place_of_a_workspace_is_pointed_to_klab_new() {
+    for name in ["ops.py", "k.cu"] {
+        Folder::new()
+            .write(name, "import triton\n")
+            .klab(&["run", name])
+            .exits(2)
+            .says(&format!("`klab new {name}`"));
+    }
+}

@@ -23,7 +23,7 @@ use crate::diagnostic::{Code, Diagnostic};
 /// Reads as much of a workspace as it can. The result is usable only if `problems` has no errors.
 pub fn read(source: &Source, problems: &mut Problems) -> Option<Workspace> {
     let is_kernel = |extension| source.file.rsplit_once('.').is_some_and(|(_, found)| found == extension);
-    if ["ptx", "cu", "hip"].into_iter().any(is_kernel) {
+    if ["ptx", "cu", "cuh", "hip", "py"].into_iter().any(is_kernel) {
         let error = Diagnostic::error(Code::NotAWorkspace, "this is a kernel, not a workspace");
         problems.add(
             Default::default(),
