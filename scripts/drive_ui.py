@@ -139,7 +139,7 @@ def the_loop(args: argparse.Namespace, folder: Path) -> None:
 
 
 def a_transpose_improved(args: argparse.Namespace, folder: Path) -> None:
-    """The README's picture: from the naive kernel to the tiled one, then to lower blocks."""
+    """Goes from the naive kernel to the tiled one, and then to lower blocks, by keys alone."""
     workspace = folder / "workspaces/transpose.yaml"
     yaml = changed(changed(workspace.read_text(), "entry: tiled", "entry: naive"), "[32, 8]", "[32, 32]")
     save(workspace, yaml if args.device == "cpu" else yaml.replace("1024", "4096"))

@@ -13,6 +13,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -128,9 +129,9 @@ def render(args: argparse.Namespace) -> None:
     strip = screen_to_png.with_palette(strip)
     width, height = images[0].size
     first, *rest = (strip.crop((0, top, width, top + height)) for top in range(0, strip.height, height))
-    gaps = [1000 * (later.seconds - frame.seconds) for frame, later in zip(frames[1:], frames[2:])]
+    gaps = [1000 * (later.seconds - frame.seconds) for frame, later in pairwise(frames[1:])]
     durations = [FIRST_FRAME_MS, *(max(round(gap, -1), SHORTEST_FRAME_MS) for gap in gaps), LAST_FRAME_MS]
-    first.save(args.into, save_all=True, append_images=rest, duration=durations, loop=0, optimize=False)
+    first.save(args.into, save_all=True, append_images=rest, duration=durations, loop=0, optimize=True)
 
 
 def main() -> None:

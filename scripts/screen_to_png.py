@@ -150,8 +150,8 @@ def render(capture: str, theme: str, cursor: tuple[int, int] | None = None) -> I
 
 
 def with_palette(image: Image.Image) -> Image.Image:
-    """Reduces the image to 256 colours, which makes its file much smaller."""
-    return image.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
+    """Reduces the image to 255 colours, which makes its file much smaller. A GIF needs the last for itself."""
+    return image.quantize(255, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
 
 
 def main() -> None:
