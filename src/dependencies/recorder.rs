@@ -65,7 +65,7 @@ struct Write {
 /// The accesses of one command so far.
 pub struct Recorder {
     project: Project,
-    /// The folders that klab made for this command alone.
+    /// The folders that klab made for this command alone, and the driver's cache.
     scratch: Vec<PathBuf>,
     seen: HashSet<(PathBuf, Access)>,
     observations: BTreeMap<(PathBuf, Aspect), Observation>,
@@ -79,7 +79,7 @@ impl Recorder {
     pub fn new(folder: &Path, scratch: &[&Path]) -> Self {
         Self {
             project: Project::around(folder),
-            scratch: scratch.iter().map(|path| resolve_links(path)).collect(),
+            scratch: scratch.iter().copied().chain(driver_cache().as_deref()).map(resolve_links).collect(),
             seen: HashSet::new(),
             observations: BTreeMap::new(),
             listings: BTreeMap::new(),
@@ -262,6 +262,12 @@ impl Recorder {
         let is_output = self.writes.contains_key(&folder);
         Dependency { path: folder, fact, role, is_output }
     }
+}
+
+/// Returns the folder in which CUDA's driver keeps what it has compiled. Every program on the GPU changes it, and no
+/// result depends on it.
+fn driver_cache() -> Option<PathBuf> {
+    Some(std::env::home_dir()?.join(".nv/ComputeCache"))
 }
 
 impl Drop for Recorder {

@@ -40,6 +40,13 @@ fn edit(line: &str, folder: &Path) {
 }
 
 #[test]
+fn the_drivers_cache_is_no_dependency() {
+    let dependencies = trace("cat a ~/.nv/ComputeCache/index ~/.nv/other || true", sample_folder().path());
+    let has = |end| dependencies.list.iter().any(|dependency| dependency.path.ends_with(end));
+    assert!(has(".nv/other") && !has("ComputeCache/index"));
+}
+
+#[test]
 fn a_change_to_anything_that_a_command_used_prevents_reuse() {
     for (command, change) in [
         ("cat a", "echo > a"),

@@ -132,6 +132,6 @@ fn gpu_timeline_tells_a_starved_pipeline_from_a_full_one() {
 fn gpu_timeline_runs_a_kernel_that_trades_registers() {
     let (timeline, _) = record_on_gpu("few_registers", "vars: {blocks: device.sms}\nblock: 384", "100000");
     let wait = &timeline["waits"][0];
-    assert_eq!((&wait["line"], &wait["warps"]), (&json!(line_of("few")), &json!([0, 1, 2, 3])));
+    assert_eq!((&wait["line"], &wait["warps"]), (&json!(line_of("inlined once")), &json!([0, 1, 2, 3])));
     assert_eq!(timeline["distortion"]["plain"], timeline["distortion"]["marked"]);
 }

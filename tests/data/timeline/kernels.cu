@@ -15,7 +15,7 @@ __device__ void arrive(unsigned long long* barrier) {
 }
 
 __device__ void wait(unsigned long long* barrier, int parity) {
-  asm volatile("{ .reg .pred p; L: mbarrier.try_wait.parity.shared.b64 p, [%0], %1; @p bra DONE; bra L; DONE: }" ::"r"(
+  asm volatile("{ .reg .pred p; L: mbarrier.try_wait.parity.shared.b64 p, [%0], %1; @p bra DONE; bra L; DONE: }" ::"r"(  // inlined once
                    in_shared(barrier)), "r"(parity) : "memory");
 }
 
@@ -85,7 +85,7 @@ extern "C" __global__ void __launch_bounds__(384, 1) few_registers(int* out, int
   __syncthreads();
   if (threadIdx.x < 128) {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 24;");
-    wait(&ready, 0);  // few
+    wait(&ready, 0);
     if (threadIdx.x == 0) out[blockIdx.x] = blockIdx.x;
   } else {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 240;");
