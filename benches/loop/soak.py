@@ -79,7 +79,8 @@ def main() -> None:
         bench.save("soak.yaml", f"grid: [ # {number}" if kind == "broken workspace" else text)
 
     save("twice", 0)
-    watch = Watch(bench, "soak.yaml", "--device", device, "--counters")
+    timeline = ["--timeline", "timeline.json"] if device.startswith("cuda") else []
+    watch = Watch(bench, "soak.yaml", "--device", device, "--counters", *timeline)
     watch.result()
     for number in range(1, reloads + 1):
         is_checkpoint = number % max(reloads // 4, 1) == 0
