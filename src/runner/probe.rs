@@ -53,6 +53,9 @@ pub struct Prober {
 }
 
 impl Tool {
+    /// These are in the order in which they follow a run.
+    pub const ALL: [Self; 4] = [Self::Counters, Self::Stalls, Self::Timeline, Self::Profile];
+
     /// Returns what it gathers, in words that can follow "there is no" or "there are no".
     pub fn name(self) -> &'static str {
         match self {

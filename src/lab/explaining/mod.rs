@@ -98,7 +98,7 @@ impl Explainer {
         }
         let mut report = Report::clone(&self.report);
         let mut is_cut_short = false;
-        'tools: for tool in [Tool::Counters, Tool::Stalls, Tool::Timeline, Tool::Profile] {
+        'tools: for tool in Tool::ALL {
             for pair in &compared {
                 if !self.wants(tool, memory, report.results[pair.position].explanation.as_ref()) {
                     continue;
@@ -225,7 +225,7 @@ impl Explainer {
         }
         let mut gather = |target: &Target| {
             let mut steps = target.known_figures.clone();
-            for tool in [Tool::Counters, Tool::Stalls, Tool::Timeline, Tool::Profile] {
+            for tool in Tool::ALL {
                 let Some(probed) = memory.probed.get(&(target.key, tool)) else { continue };
                 for (step, found) in steps.iter_mut().zip(&probed.steps) {
                     step.add(found);
