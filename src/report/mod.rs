@@ -32,4 +32,5 @@ pub mod sweep;
 pub mod timeline;
 pub mod trace;
 pub mod verify;
+pub mod warps;
 pub mod words;

@@ -1,16 +1,15 @@
 //! Writes a trace as text, for `klab trace` and for the UI.
 
 use super::diagnostics::SourceFiles;
+use super::warps;
 use crate::diagnostic::Place;
 use crate::lab::Traced;
-use crate::outcome::{Execution, PathState, Row, RowKind, Stop, Trace};
+use crate::outcome::{Execution, Row, RowKind, Trace};
 use crate::tensor::Number;
 use crate::text::{columns, counted};
 
 /// The way from a NaN's maker to the subject names at most this many lines.
 const MAX_ROUTE: usize = 6;
-/// A set of lanes or warps is written as at most this many ranges.
-const MAX_RANGES: usize = 4;
 
 /// The columns of one row of a trace's tree.
 pub struct TreeLine {
@@ -33,7 +32,7 @@ pub fn lines(traced: &Traced) -> Vec<String> {
         if traced.trace.is_none() {
             lines.extend(quoted(&stop.at.place, &mut sources));
             lines.extend([String::new(), "the warps of its block:".into()]);
-            lines.extend(columns(&warp_table(stop)).into_iter().map(|line| format!("  {line}")));
+            lines.extend(warps::lines(stop).into_iter().map(|line| format!("  {line}")));
         }
     }
     if let Some(trace) = &traced.trace {
@@ -207,41 +206,4 @@ pub fn base_name(file: &str) -> &str {
 
 fn quoted(place: &Place, sources: &mut SourceFiles) -> Option<String> {
     sources.line(place).map(|line| format!("    {}", line.trim()))
-}
-
-/// Returns a row for each place that a warp is at: who is there, the place, and what they wait for.
-pub fn warp_table(stop: &Stop) -> Vec<[String; 3]> {
-    let mut rows = Vec::new();
-    for alike in stop.warps.chunk_by(|one, next| one.paths == next.paths && one.rank == next.rank) {
-        let (first, last) = (&alike[0], &alike[alike.len() - 1]);
-        let mut name = if alike.len() == 1 {
-            format!("warp {}", first.index)
-        } else {
-            format!("warps {}-{}", first.index, last.index)
-        };
-        name.extend(first.rank.map(|rank| format!(" of rank {rank}")));
-        if first.paths.is_empty() {
-            rows.push([name.clone(), String::new(), "exited".into()]);
-        }
-        for PathState { lanes, place, waiting } in &first.paths {
-            let who = if *lanes == u32::MAX { name.clone() } else { format!("{name}, {}", lane_set(*lanes)) };
-            rows.push([who, short(place), waiting.clone().unwrap_or("ready".into())]);
-        }
-    }
-    rows
-}
-
-/// Writes a mask of lanes as ranges, as in `lanes 0-15, 31`, or in hexadecimal if it has many.
-pub fn lane_set(mask: u32) -> String {
-    let lanes = Vec::from_iter((0..32).filter(|lane| mask >> lane & 1 != 0));
-    let range = |run: &[u32]| {
-        if let [only] = run { only.to_string() } else { format!("{}-{}", run[0], run[run.len() - 1]) }
-    };
-    let ranges = Vec::from_iter(lanes.chunk_by(|lane, next| lane + 1 == *next).map(range));
-    match lanes.len() {
-        0 => "no lane".into(),
-        1 => format!("lane {}", lanes[0]),
-        _ if ranges.len() > MAX_RANGES => format!("lanes {mask:#010x}"),
-        _ => format!("lanes {}", ranges.join(", ")),
-    }
 }

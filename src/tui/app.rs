@@ -194,7 +194,10 @@ impl App {
             zoomed: self.zoomed,
             verdict_lines: verdict::lines(self, width).len() as u16,
             why_lines: why::lines(self, width, height).len() as u16,
-            problem_lines: self.problem.as_ref().map_or(0, |problem| problem.lines(width).len() as u16),
+            problem_lines: self
+                .problem
+                .as_ref()
+                .map_or(0, |problem| problem.lines(width, height).len() as u16),
             timing_lines: timing::lines_needed(self),
         };
         self.layout = Layout::new(Rect::new(0, 0, width, height), &request);

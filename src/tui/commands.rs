@@ -7,8 +7,8 @@ use super::motion::Direction::{self, Backward, Forward};
 use super::motion::Motion;
 use super::overlays::help::Help;
 use super::overlays::menu::{Item, Menu};
-use super::overlays::{debugging, history, yaml};
-use super::panes::{Pane, buffers, code, launch};
+use super::overlays::{debugging, history, stalls, tune, yaml};
+use super::panes::{Pane, buffers, code, launch, why};
 use super::{bundles, choices, file, picker, verifying};
 use crate::diagnostic::Status;
 use crate::lab;
@@ -20,16 +20,22 @@ pub struct Command {
     pub title: &'static str,
     /// Its label in the footer, if it is shown there.
     pub hint: Option<&'static str>,
+    /// Whether the key has anything to work on now. The footer leaves it out if not.
+    pub is_useful: fn(&App) -> bool,
     pub action: fn(&mut App),
 }
 
 impl Command {
     pub const fn new(keys: &'static str, title: &'static str, action: fn(&mut App)) -> Self {
-        Self { keys, title, hint: None, action }
+        Self { keys, title, hint: None, is_useful: |_| true, action }
     }
 
     pub const fn hint(self, hint: &'static str) -> Self {
         Self { hint: Some(hint), ..self }
+    }
+
+    pub const fn hint_if(self, hint: &'static str, is_useful: fn(&App) -> bool) -> Self {
+        Self { hint: Some(hint), is_useful, ..self }
     }
 
     pub fn first_key(&self) -> &'static str {
@@ -37,21 +43,35 @@ impl Command {
     }
 }
 
-const LAB: &[Command] = &[
+const VIEW: &[Command] = &[
+    Command::new("v", "Next view of this pane", |app| cycle_mode(app, Forward))
+        .hint_if("view", |app| (app.focus().spec().modes)(app).names.len() > 1),
+    Command::new("V", "Previous view of this pane", |app| cycle_mode(app, Backward)),
+    Command::new("z", "Zoom this pane, or unzoom", |app| app.zoomed = !app.zoomed).hint("zoom"),
+];
+
+const BUGS: &[Command] = &[
+    Command::new("!", "Go to the problem", go_to_problem),
+    Command::new("O", "Trace the origin of the first wrong element", buffers::trace_failure),
+    Command::new("W", "Step a warp, from the fault if there is one", debugging::debug),
+    Command::new("S", "Turn the sanitizer on or off", toggle_sanitizer),
+    Command::new("F", "Verify: try hard to make the kernel fail", verifying::show_or_start),
+];
+
+const SPEED: &[Command] = &[
+    Command::new("I", "Show stalls by line: source, PTX and SASS", stalls::open),
+    Command::new("P", "Turn the line profile on or off", toggle_profile),
+    Command::new("T", "Tune: run the sweep", tune::open),
+    Command::new("X", "Turn the explaining of each save on or off", why::toggle),
+];
+
+const RUNS: &[Command] = &[
     Command::new("r", "Run again", |app| app.send(lab::Command::RerunUncached)).hint("rerun"),
     Command::new("b", "Pin this run as the baseline, or unpin", toggle_pin).hint("pin baseline"),
     Command::new("s", "Save this run as a bundle", bundles::save).hint("save"),
-    Command::new("H", "History: name, compare, pin or restore a run", history::open),
-    Command::new("c", "Cancel the running job", cancel),
+    Command::new("H", "History: name, compare, pin or restore a run", history::open).hint("history"),
+    Command::new("c", "Cancel this run", cancel),
     Command::new("p", "Pause or resume running on save", toggle_pause),
-    Command::new("S", "Turn the sanitizer on or off", toggle_sanitizer),
-    Command::new("P", "Turn the line profile on or off", toggle_profile),
-    Command::new("I", "Show stalls by line: source, PTX and SASS", super::overlays::stalls::open),
-    Command::new("X", "Turn the explaining of each save on or off", super::panes::why::toggle),
-    Command::new("F", "Verify: try hard to make the kernel fail", verifying::show_or_start),
-    Command::new("T", "Tune: run the sweep", super::overlays::tune::open),
-    Command::new("!", "Go to the problem", go_to_problem),
-    Command::new("W", "Step a warp, from the fault if there is one", debugging::debug),
     Command::new(".", "Next variant", |app| choices::cycle_variant(app, Forward)),
     Command::new(",", "Previous variant", |app| choices::cycle_variant(app, Backward)),
     Command::new(">", "Next step", |app| choices::cycle_step(app, Forward)),
@@ -69,9 +89,6 @@ const WORKSPACE: &[Command] = &[
 ];
 
 const SCREEN: &[Command] = &[
-    Command::new("v", "Next view of this pane", |app| cycle_mode(app, Forward)).hint("view"),
-    Command::new("V", "Previous view of this pane", |app| cycle_mode(app, Backward)),
-    Command::new("z", "Zoom this pane, or unzoom", |app| app.zoomed = !app.zoomed).hint("zoom"),
     Command::new("esc", "Unzoom and clear the search", unzoom_and_clear_search),
     Command::new("/", "Search the code", code::search),
     Command::new(": ctrl-p", "Command palette", open_palette).hint("commands"),
@@ -117,8 +134,16 @@ pub struct Group {
 pub fn groups(focus: Pane) -> impl Iterator<Item = Group> {
     let of_pane =
         |pane: Pane| Group { name: pane.spec().name, pane: Some(pane), commands: pane.spec().commands };
-    let everywhere =
-        [("Lab", LAB), ("Workspace", WORKSPACE), ("Screen", SCREEN), ("Panes", PANES), (MOVING_NAME, MOVING)];
+    let everywhere = [
+        ("View", VIEW),
+        ("Bugs", BUGS),
+        ("Speed", SPEED),
+        ("Runs", RUNS),
+        ("Workspace", WORKSPACE),
+        ("Screen", SCREEN),
+        ("Panes", PANES),
+        (MOVING_NAME, MOVING),
+    ];
     std::iter::once(of_pane(focus))
         .chain(everywhere.map(|(name, commands)| Group { name, pane: None, commands }))
         .chain(Pane::ALL.into_iter().filter(move |pane| *pane != focus).map(of_pane))
@@ -190,7 +215,7 @@ fn toggle_sanitizer(app: &mut App) {
     app.send(lab::Command::Configure(app.options.run));
 }
 
-fn toggle_profile(app: &mut App) {
+pub fn toggle_profile(app: &mut App) {
     app.options.run.profile = !app.options.run.profile;
     app.send(lab::Command::Configure(app.options.run));
     if app.options.run.profile {

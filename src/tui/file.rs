@@ -104,6 +104,19 @@ pub fn message_with_help(diagnostic: &Diagnostic) -> String {
     }
 }
 
+/// Works like `message_with_help`, for a pane whose other notes are sentences.
+pub fn as_sentence(diagnostic: &Diagnostic) -> String {
+    let mut sentence = message_with_help(diagnostic);
+    if let Some(first) = sentence.get_mut(..1) {
+        first.make_ascii_uppercase();
+    }
+    // A help may end in a command, which a full stop would spoil for copying.
+    if diagnostic.help.is_none() {
+        sentence.push('.');
+    }
+    sentence
+}
+
 /// Returns the message and help of a failure's first diagnostic.
 pub fn first_message(failure: &Failure) -> String {
     failure.diagnostics.first().map(message_with_help).unwrap_or_default()

@@ -11,6 +11,8 @@ pub const MIN_HEIGHT: u16 = 10;
 /// A terminal smaller than this shows one pane at a time.
 const MIN_SPLIT_WIDTH: u16 = 76;
 const MIN_SPLIT_HEIGHT: u16 = 20;
+/// From this width, the slot of the Buffers pane has room for the names of five panes.
+const FIVE_TAB_WIDTH: u16 = 100;
 /// From this width, the Code and Log panes get a third column.
 const THREE_COLUMN_WIDTH: u16 = 170;
 /// From this height, the Buffers pane gets a slot of its own.
@@ -52,12 +54,11 @@ pub struct LayoutRequest<'a> {
 
 impl Layout {
     pub fn new(screen: Rect, request: &LayoutRequest) -> Self {
-        let problem = request.problem_lines.min(screen.height / 4);
         let heights = [
             Length(1),
             Length(request.verdict_lines),
             Length(request.why_lines),
-            Length(problem),
+            Length(request.problem_lines),
             Fill(1),
             Length(1),
         ];
@@ -89,7 +90,7 @@ fn arrange(screen: Rect, body: Rect, request: &LayoutRequest) -> Vec<(Rect, &'st
     if request.zoomed || screen.width < MIN_SPLIT_WIDTH || screen.height < MIN_SPLIT_HEIGHT {
         return vec![(body, &Pane::ALL)];
     }
-    let left = (body.width * 2 / 5).clamp(39, 54);
+    let left = (body.width * 2 / 5).clamp(40, 54);
     let [left, right] = Split::horizontal([Length(left), Fill(1)]).areas(body);
     let occupancy = match body.height {
         ..26 => 7.min(body.height * 2 / 5),
@@ -115,7 +116,13 @@ fn arrange(screen: Rect, body: Rect, request: &LayoutRequest) -> Vec<(Rect, &'st
         slots.extend([(timing, &[Timing][..]), (buffers, &[Buffers, Timeline, Why]), (text, &[Log, Code])]);
     } else {
         let [timing, rest] = Split::vertical([timing(body.height * 2 / 5), Fill(1)]).areas(right);
-        slots.extend([(timing, &[Timing][..]), (rest, &[Buffers, Log, Code, Timeline, Why])]);
+        slots.push((timing, &[Timing]));
+        if screen.width >= FIVE_TAB_WIDTH {
+            slots.push((rest, &[Buffers, Log, Code, Timeline, Why]));
+        } else {
+            slots[0].1 = &[Launch, Timeline, Why];
+            slots.push((rest, &[Buffers, Log, Code]));
+        }
     }
     slots
 }

@@ -25,7 +25,10 @@ pub fn draw(app: &App, buffer: &mut Buffer) {
                 layout.why,
                 why::lines(app, layout.screen.width, layout.screen.height),
             );
-            let problem = app.problem.iter().flat_map(|problem| problem.lines(layout.problem.width));
+            let problem = app
+                .problem
+                .iter()
+                .flat_map(|problem| problem.lines(layout.screen.width, layout.screen.height));
             widgets::put_lines(buffer, layout.problem, problem);
             if !app.overlays.iter().any(|overlay| overlay.hides_panes()) {
                 for slot in &layout.slots {

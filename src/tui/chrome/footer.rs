@@ -5,10 +5,8 @@ use ratatui::layout::Rect;
 use ratatui::style::Stylize;
 use ratatui::text::Line;
 
-use super::why;
+use super::offers;
 use crate::tui::app::App;
-use crate::tui::overlays::debugging;
-use crate::tui::panes::Pane;
 use crate::tui::{commands, theme, widgets};
 
 /// A key's name, and a word or two for what it does.
@@ -58,17 +56,14 @@ fn hints(app: &App) -> Vec<Hint> {
         Some(overlay) => overlay.hints(),
         None if app.file.is_none() => vec![("o", "open"), ("?", "help"), ("q", "quit")],
         None => {
-            let problem = app.problem.as_ref().map(|_| ("!", "go to problem"));
-            let debug = debugging::has_incident(app).then_some(("W", "debug the warp"));
-            let cancel = app.verifying.is_running().then_some(("c", "stop verifying"));
-            let commands = commands::available(app.focus());
-            problem
-                .into_iter()
-                .chain(debug)
-                .chain(cancel)
-                .chain(if app.focus() == Pane::Why { Vec::new() } else { why::hints(app) })
-                .chain(commands.filter_map(|command| Some((command.first_key(), command.hint?))))
-                .collect()
+            let mut hints = offers::of(app);
+            for command in commands::available(app.focus()).filter(|command| (command.is_useful)(app)) {
+                let key = command.first_key();
+                if !hints.iter().any(|(offered, _)| *offered == key) {
+                    hints.extend(command.hint.map(|hint| (key, hint)));
+                }
+            }
+            hints
         }
     };
     let kept = if app.overlays.is_empty() { 2 } else { 1 };

@@ -9,6 +9,11 @@ use crate::shell;
 use crate::tui::results::Results;
 use crate::tui::{theme, widgets};
 
+/// The band takes at most one in this many of the screen's lines.
+const SCREEN_SHARE: u16 = 4;
+const MIN_MESSAGE_LINES: usize = 2;
+const MAX_MESSAGE_LINES: usize = 4;
+
 /// The most severe error of the latest run.
 pub struct Problem {
     pub diagnostic: Diagnostic,
@@ -40,11 +45,12 @@ impl Problem {
         Some(Self { cause, source, diagnostic, other_errors: errors.count() })
     }
 
-    pub fn lines(&self, width: u16) -> Vec<Line<'static>> {
+    /// Returns the band's lines for a screen of this size. The message gets those that its place and help leave.
+    pub fn lines(&self, width: u16, height: u16) -> Vec<Line<'static>> {
         let columns = usize::from(width).saturating_sub(4);
         let two_lines = |text: &str| widgets::wrapped_to(text, columns, 2).into_iter();
-        let headline = self.diagnostic.message.lines().next().into_iter().chain(self.cause.as_deref());
-        let mut lines: Vec<Vec<Span>> = headline.flat_map(two_lines).map(|line| vec![line.bold()]).collect();
+        let mut lines: Vec<Vec<Span>> =
+            self.cause.as_deref().into_iter().flat_map(two_lines).map(|line| vec![line.bold()]).collect();
         if let Some(SourceLine { place, text }) = &self.source {
             let source = text.split_whitespace().collect::<Vec<_>>().join(" ");
             lines.push(vec![place.clone().fg(theme::ACCENT), format!("  {source}").into()]);
@@ -52,6 +58,13 @@ impl Problem {
         let more = (self.other_errors > 0).then(|| format!("({} more in the Log)", self.other_errors));
         let last: Vec<String> = self.diagnostic.help.iter().cloned().chain(more).collect();
         lines.extend(two_lines(&last.join("  ")).map(|line| vec![line.fg(theme::VALUE)]));
+
+        let room = usize::from(height / SCREEN_SHARE);
+        let headline = self.diagnostic.message.lines().next().unwrap_or_default();
+        let headline_lines = room.saturating_sub(lines.len()).clamp(MIN_MESSAGE_LINES, MAX_MESSAGE_LINES);
+        let headline = widgets::wrapped_to(headline, columns, headline_lines);
+        lines.splice(..0, headline.into_iter().map(|line| vec![line.bold()]));
+        lines.truncate(room);
         lines.into_iter().map(|spans| std::iter::once(" ▌ ".fg(theme::BAD)).chain(spans).collect()).collect()
     }
 }

@@ -23,14 +23,18 @@ pub fn draw(app: &App, buffer: &mut Buffer, area: Rect) {
         line.push_span(format!(" {}", file.name()).bold());
     }
     let results = &app.results;
+    let mut push_first_fitting = |forms: &[String]| {
+        let mut spans = forms.iter().map(|form| format!(" · {form}").fg(theme::MUTED));
+        let used = line.width();
+        line.extend(spans.find(|span| used + span.width() <= room));
+    };
     if let Some(device) = &results.device {
-        line.push_span(format!(" · {} {}", words::device(device), device.gpu.arch).fg(theme::MUTED));
+        let name = words::device(device);
+        let kind = if device.is_gpu() { "GPU" } else { "CPU" };
+        push_first_fitting(&[format!("{name} {}", device.gpu.arch), name, kind.into()]);
     }
     if !results.watching.is_empty() && !app.paused {
-        let watching = format!(" · watching {}", text::counted(results.watching.len() as u64, "file"));
-        if line.width() + widgets::width(&watching) <= room {
-            line.push_span(watching.fg(theme::MUTED));
-        }
+        push_first_fitting(&[format!("watching {}", text::counted(results.watching.len() as u64, "file"))]);
     }
     widgets::put(buffer, Rect { width: room as u16, ..area }, line);
     widgets::put_right(buffer, area, state);

@@ -3,9 +3,8 @@
 use ratatui::style::Stylize;
 use ratatui::text::Line;
 
-use super::footer::Hint;
 use crate::lab::Phase;
-use crate::outcome::{Cause, Explanation};
+use crate::outcome::Explanation;
 use crate::tui::app::App;
 use crate::tui::{theme, widgets};
 
@@ -34,39 +33,22 @@ pub fn lines(app: &App, width: u16, height: u16) -> Vec<Line<'static>> {
     lines
 }
 
-/// Returns whether these lines have the whole sentence, so that a pane need not repeat it.
-pub fn is_shown_whole(app: &App) -> bool {
+/// Returns the part of the sentence that these lines have no room for, so that a pane can show it.
+pub fn left_out(app: &App, explanation: &Explanation) -> Option<String> {
     let area = app.layout.why;
-    let sentence = shown(app).and_then(Explanation::sentence);
-    sentence.is_some_and(|text| widgets::wrapped(&text, columns(area.width)).len() <= area.height.into())
+    let fits = |text: &String| widgets::wrapped(text, columns(area.width)).len() <= area.height.into();
+    let sentence = explanation.sentence()?;
+    if shown(app).is_none() || !explanation.change.iter().all(fits) {
+        Some(sentence)
+    } else if fits(&sentence) {
+        None
+    } else {
+        explanation.limit.clone()
+    }
 }
 
-/// Returns the keys of the views that have more to say about the sentence.
-pub fn hints(app: &App) -> Vec<Hint> {
-    let Some(explanation) = shown(app).filter(|_| !app.layout.why.is_empty()) else { return Vec::new() };
-    let figures = explanation.figures.get(explanation.step);
-    let mut hints = Vec::new();
-    let has_changed_speed = app.results.finished().is_some_and(|(_, result)| result.has_changed_speed());
-    if has_changed_speed
-        || explanation.reason().is_some()
-        || figures.is_some_and(|figures| figures.counters.is_some())
-    {
-        hints.push(("8", "why"));
-    }
-    let is_about_time = |cause| matches!(cause, Cause::TailWave | Cause::Imbalance | Cause::StarvedPipeline);
-    match (explanation.reason(), figures) {
-        (Some(reason), Some(figures)) if is_about_time(reason.cause) && figures.timeline.is_some() => {
-            hints.push(("7", "timeline"))
-        }
-        (_, Some(figures)) if explanation.change.is_some() && figures.stalls.is_some() => {
-            hints.push(("I", "stalls"))
-        }
-        _ => {}
-    }
-    hints
-}
-
-fn shown(app: &App) -> Option<&Explanation> {
+/// Returns the explanation that these lines are about.
+pub(super) fn shown(app: &App) -> Option<&Explanation> {
     let (_, result) = app.results.finished().filter(|_| app.results.stale().is_none())?;
     result.explanation.as_ref().filter(|explanation| explanation.is_ready())
 }

@@ -10,43 +10,65 @@ use super::scroll::Scroll;
 use super::{Flow, Overlay};
 use crate::tui::app::App;
 use crate::tui::chrome::footer::Hint;
-use crate::tui::{commands, theme, widgets};
+use crate::tui::commands::{self, Group};
+use crate::tui::{theme, widgets};
 
 const COLUMN_WIDTH: u16 = 57;
+const GAP: u16 = 3;
+const MAX_COLUMNS: u16 = 3;
 const KEYS_WIDTH: usize = 13;
 
 /// The overlay that lists the commands.
 #[derive(Default)]
 pub struct Help {
-    lines: Vec<Line<'static>>,
+    columns: Vec<Vec<Line<'static>>>,
     area: Rect,
-    /// The number of lines in each column.
-    column_height: usize,
     scroll: Scroll,
+}
+
+fn lines_of(group: &Group) -> Vec<Line<'static>> {
+    let mut lines = vec![group.name.bold().into()];
+    for command in group.commands {
+        let keys = widgets::padded(command.keys, KEYS_WIDTH).fg(theme::ACCENT);
+        lines.push(vec![keys, command.title.into()].into());
+    }
+    lines
+}
+
+/// Puts whole groups into columns, and starts another column where one would grow past `height`.
+fn fill_columns(groups: &[Vec<Line<'static>>], height: usize) -> Vec<Vec<Line<'static>>> {
+    let mut columns: Vec<Vec<Line>> = Vec::new();
+    for group in groups {
+        match columns.last_mut() {
+            Some(column) if column.len() + 1 + group.len() <= height => {
+                column.push(Line::default());
+                column.extend_from_slice(group);
+            }
+            _ => columns.push(group.clone()),
+        }
+    }
+    columns
 }
 
 impl Overlay for Help {
     fn update(&mut self, app: &mut App) {
-        self.lines.clear();
-        for group in commands::groups(app.focus()) {
-            self.lines.push(group.name.bold().into());
-            for command in group.commands {
-                let keys = widgets::padded(command.keys, KEYS_WIDTH).fg(theme::ACCENT);
-                self.lines.push(vec![keys, command.title.into()].into());
-            }
-            self.lines.push(Line::default());
-        }
-        self.lines.pop();
-        let columns = (app.layout.body.width.saturating_sub(4) / COLUMN_WIDTH).clamp(1, 3);
-        self.column_height = self.lines.len().div_ceil(columns.into());
-        self.area = super::popup(app, columns * COLUMN_WIDTH + 4, self.column_height as u16 + 2);
-        self.scroll.fit(self.column_height, self.area);
+        let groups = Vec::from_iter(commands::groups(app.focus()).map(|group| lines_of(&group)));
+        let most =
+            ((app.layout.body.width.saturating_sub(4) + GAP) / (COLUMN_WIDTH + GAP)).clamp(1, MAX_COLUMNS);
+        // The columns are as short as they can be with no group split between two.
+        let lowest = groups.iter().map(Vec::len).sum::<usize>() / usize::from(most);
+        let mut layouts = (lowest..).map(|height| fill_columns(&groups, height));
+        self.columns = layouts.find(|columns| columns.len() <= most.into()).unwrap_or_default();
+        let height = self.columns.iter().map(Vec::len).max().unwrap_or(0);
+        let width = self.columns.len() as u16 * (COLUMN_WIDTH + GAP) - GAP;
+        self.area = super::popup(app, width + 4, height as u16 + 2);
+        self.scroll.fit(height, self.area);
     }
 
     fn draw(&self, _: &App, buffer: &mut Buffer) {
         let inside = super::window(buffer, self.area, "Keys");
-        for (position, column) in self.lines.chunks(self.column_height.max(1)).enumerate() {
-            let area = widgets::indented(inside, position * usize::from(COLUMN_WIDTH));
+        for (position, column) in self.columns.iter().enumerate() {
+            let area = widgets::indented(inside, position * usize::from(COLUMN_WIDTH + GAP));
             widgets::put_lines(buffer, area, column.iter().skip(self.scroll.top).cloned());
         }
         self.scroll.draw_bar(buffer, inside);

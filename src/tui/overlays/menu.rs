@@ -13,7 +13,7 @@ use crate::tui::theme;
 use crate::tui::widgets::{self, TextBox, put, row};
 
 const MIN_WIDTH: usize = 44;
-const MAX_WIDTH: usize = 110;
+const MAX_WIDTH: usize = 160;
 const MAX_VISIBLE_ITEMS: usize = 22;
 /// The rows that the frame, the filter and its rule take.
 const EXTRA_ROWS: u16 = 4;

@@ -21,9 +21,11 @@ use ratatui::style::Stylize;
 
 use super::app::App;
 use super::chrome::footer::Hint;
-
 use super::{theme, widgets};
 use crate::lab;
+
+/// A popup that would leave fewer columns than this on each side takes the whole width.
+const MIN_SIDE_WIDTH: u16 = 10;
 
 /// Something that is drawn over the panes, and gets all input while it is on top.
 pub trait Overlay {
@@ -74,7 +76,7 @@ pub enum Flow {
 pub fn popup(app: &App, width: u16, height: u16) -> Rect {
     let body = app.layout.body;
     // A sliver of the panes on each side would only be clutter.
-    let width = if width + 6 > body.width { body.width } else { width };
+    let width = if width + 2 * MIN_SIDE_WIDTH > body.width { body.width } else { width };
     let height = height.min(body.height);
     Rect::new(body.x + (body.width - width) / 2, body.y + (body.height - height) / 3, width, height)
 }

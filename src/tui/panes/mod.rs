@@ -88,7 +88,7 @@ const DEFAULT_SPEC: PaneSpec = PaneSpec {
     click: |_, _| {},
 };
 
-const NOTHING_YET: &str = "Nothing has run yet.";
+const NOTHING_YET: &str = "No run has given a result yet.";
 
 impl Pane {
     pub const ALL: [Self; 8] = [

@@ -6,6 +6,7 @@ use ratatui::style::{Color, Stylize};
 use ratatui::text::Line;
 
 use super::{DEFAULT_SPEC, Modes, NOTHING_YET, Pane, PaneSpec};
+use crate::diagnostic::Place;
 use crate::explain;
 use crate::lab::{self, Phase, Probes};
 use crate::outcome::{Counters, Explanation, Figures};
@@ -14,7 +15,7 @@ use crate::tui::app::App;
 use crate::tui::chrome::why as sentence;
 use crate::tui::commands::Command;
 use crate::tui::motion::Motion;
-use crate::tui::overlays::{stalls, yaml};
+use crate::tui::overlays::yaml;
 use crate::tui::results::Selection;
 use crate::tui::{file, theme, widgets};
 
@@ -38,8 +39,8 @@ pub static SPEC: PaneSpec = PaneSpec {
 };
 
 const COMMANDS: &[Command] = &[
-    Command::new("enter", "Go to the line that the sentence names", go_to_line).hint("go to line"),
-    Command::new("i", "Show stalls by line", stalls::open).hint("stalls"),
+    Command::new("enter", "Go to the line that the sentence names", go_to_line)
+        .hint_if("go to line", |app| named_place(app).is_some()),
     Command::new("y", "Copy the sentence", copy),
 ];
 
@@ -113,9 +114,7 @@ fn lines(app: &App, width: usize) -> Vec<Line<'static>> {
     let mut parts = Vec::new();
     let mut words = Vec::new();
     if found.is_ready() {
-        if !sentence::is_shown_whole(app) {
-            words.extend(paragraph(&found.sentence().unwrap_or_default(), Color::Reset));
-        }
+        words.extend(sentence::left_out(app, found).iter().flat_map(|text| paragraph(text, Color::Reset)));
         words.extend(explanation::further_reasons(found).flat_map(|also| paragraph(&also, Color::Reset)));
         words.extend(
             explanation::remedy(found)
@@ -133,7 +132,7 @@ fn lines(app: &App, width: usize) -> Vec<Line<'static>> {
         found.reason().map(|reason| format!("The sentence rests on {}.", explanation::basis(reason.basis)));
     parts.extend(basis.map(|basis| paragraph(&basis, theme::MUTED)));
     for warning in &found.missing {
-        parts.push(paragraph(&file::message_with_help(warning), theme::MUTED));
+        parts.push(paragraph(&file::as_sentence(warning), theme::MUTED));
     }
     if !app.options.probes.any() || app.results.phase == Some(Phase::Explaining) {
         parts.push(paragraph(why_empty(app), theme::MUTED));
@@ -187,7 +186,7 @@ impl Table {
         Self { heading, rows, has_baseline: baseline.is_some() }
     }
 
-    /// Lays the table out in the same columns as the others in `all`.
+    /// Lays the table out in the same columns as the others in `all`. Its labels also get any that it leaves empty.
     fn lines(&self, all: &[Self], baseline_name: &str, width: usize) -> Vec<Line<'static>> {
         let name = if self.has_baseline { widgets::clipped(baseline_name, 12) } else { String::new() };
         let heading =
@@ -201,6 +200,7 @@ impl Table {
         }
         let [now, before, change] = [now, before, change].map(gapped);
         let label = label.min(width.saturating_sub(now + before + change));
+        let (label, before) = if self.has_baseline { (label, before) } else { (label + before, 0) };
         let line = |row: &[String; 4]| {
             let is_cut = widgets::width(&row[0]) > label;
             let name = if is_cut {
@@ -224,9 +224,14 @@ impl Table {
     }
 }
 
+/// Returns the place that the sentence names, with the position of its step.
+fn named_place(app: &App) -> Option<(usize, Place)> {
+    let (_, found) = explained(app)?;
+    Some((found.step, found.reason()?.place.clone()?))
+}
+
 fn go_to_line(app: &mut App) {
-    let found = explained(app).and_then(|(_, found)| Some((found.step, found.reason()?.place.clone()?)));
-    let Some((step, place)) = found else { return app.notify("the sentence names no line") };
+    let Some((step, place)) = named_place(app) else { return app.notify("the sentence names no line") };
     if app.file.as_ref().is_some_and(|file| file.contains(&place)) {
         return yaml::open(app, file::line_of(&place));
     }

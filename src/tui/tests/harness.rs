@@ -254,6 +254,10 @@ impl Harness {
         self.text_of(|app| app.layout.title.union(app.layout.problem))
     }
 
+    pub fn footer(&mut self) -> String {
+        self.text_of(|app| app.layout.footer)
+    }
+
     pub fn pane(&mut self, pane: Pane) -> String {
         self.text_of(|app| app.layout.slots.iter().find(|slot| slot.shown == pane).unwrap().area)
     }

@@ -4,6 +4,7 @@ mod editing;
 mod findings;
 mod fixtures;
 mod harness;
+mod offers;
 mod random_input;
 mod screens;
 mod timeline;

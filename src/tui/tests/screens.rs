@@ -1,12 +1,13 @@
 //! Snapshots of each pane and state.
 
+use std::sync::Arc;
+
 use insta::assert_snapshot;
 
 use super::harness::{Harness, KERNEL, STEPS_AND_VARIANTS, WORKSPACE};
-use crate::diagnostic::Status;
-use crate::lab::{Command, Event, Phase};
+use crate::diagnostic::{Code, Diagnostic, Status};
+use crate::lab::{Command, Event, Phase, Report};
 use crate::outcome::DeviceKind;
-
 use crate::tui::panes::Pane;
 
 /// Returns a pane in each of its modes, one under another.
@@ -124,6 +125,33 @@ fn each_overlay() {
     for (name, keys) in overlays {
         assert_snapshot!(format!("overlay_{name}"), Harness::new().press(keys).screen());
     }
+}
+
+#[test]
+fn a_wide_help_keeps_each_group_in_one_column() {
+    assert_snapshot!("overlay_help_200x60", Harness::new().sized(200, 60).press("?").screen());
+}
+
+#[test]
+fn every_pane_is_named_from_80_columns() {
+    let mut harness = Harness::new();
+    for (width, height) in [(80, 24), (80, 40), (99, 24), (100, 24), (120, 40), (200, 60)] {
+        let screen = harness.sized(width, height).screen();
+        for pane in Pane::ALL {
+            assert!(screen.contains(&format!("{} {}", pane.number(), pane.spec().name)), "{screen}");
+        }
+    }
+}
+
+#[test]
+fn a_long_error_takes_the_lines_that_its_help_leaves() {
+    let mut harness = Harness::new();
+    let mut report = Report::clone(harness.app.results.latest.as_ref().unwrap());
+    let message = format!("{}the end", "many words ".repeat(20));
+    report.diagnostics.push(Diagnostic::error(Code::NoResult, message).help("the remedy"));
+    report.status = Status::Invalid;
+    let heading = harness.on_event(Event::Report(Arc::new(report))).heading();
+    assert!(heading.contains("the end") && heading.contains("the remedy"), "{heading}");
 }
 
 #[test]

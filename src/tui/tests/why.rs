@@ -6,7 +6,7 @@ use insta::assert_snapshot;
 
 use super::harness::Harness;
 use crate::blob::Blob;
-use crate::diagnostic::{Place, Status};
+use crate::diagnostic::{Code, Diagnostic, Place, Status};
 use crate::kernel::sass::{self, Kind};
 use crate::lab::{Command, Event, Phase, Probes, Report};
 use crate::outcome::Counter::{DramThroughput, Instructions, SharedBankConflicts};
@@ -116,4 +116,29 @@ fn the_stalls_screen_opens_at_the_hottest_line_and_matches_the_columns() {
         harness.sized(width, height).press("tab end pgup ↓ N home ← ← ← e").click(5, height - 4).screen();
     }
     assert!(!harness.press("esc").screen().contains("Stalls"));
+}
+
+#[test]
+fn a_cause_offers_its_views_and_the_why_pane_has_what_the_sentence_had_no_room_for() {
+    let mut harness = settled();
+    let footer = explain(&mut harness, Cause::BankConflicts, false).footer();
+    assert!(footer.starts_with(" 8 why  I stalls "), "{footer}");
+    assert!(harness.press("8").footer().starts_with(" I stalls "));
+    let pane = harness.press("z").pane(Pane::Why);
+    assert!(pane.contains("Limited by latency: no unit") && !pane.contains("Slower because"), "{pane}");
+}
+
+#[test]
+fn missing_figures_are_a_sentence_and_the_key_that_it_offers_works() {
+    let mut harness = settled();
+    let mut report = Report::clone(harness.app.results.latest.as_ref().unwrap());
+    let missing = vec![Diagnostic::warning(Code::NoCounters, "there are no counters: no CUPTI")];
+    report.results[0].explanation = Some(Explanation { missing, ..Explanation::default() });
+    harness.on_event(Event::Explained(Arc::new(report))).on_event(Event::Phase(Phase::Idle));
+    for key in ["8", "I"] {
+        let screen = harness.press(key).screen();
+        assert!(screen.contains("There are no counters: no CUPTI."), "{screen}");
+    }
+    harness.press("P");
+    assert!(harness.app.overlays.is_empty() && harness.app.results.profile().is_some());
 }

@@ -21,11 +21,10 @@ use crate::lab::Phase;
 use crate::report::counters::NO_SAMPLES;
 use crate::tui::app::{App, Effect};
 use crate::tui::chrome::footer::Hint;
-use crate::tui::file::message_with_help;
 use crate::tui::motion::Direction::{self, Backward, Forward};
 use crate::tui::motion::Motion;
-use crate::tui::panes::code;
-use crate::tui::{choices, widgets};
+use crate::tui::panes::{code, why};
+use crate::tui::{choices, commands, file, widgets};
 
 #[derive(Default)]
 pub struct StallsScreen {
@@ -98,12 +97,10 @@ impl StallsScreen {
             (None, _, Some(reason)) => {
                 format!(
                     "{}\n\nP shows each line's counts in the Code pane, on any device.",
-                    message_with_help(reason)
+                    file::as_sentence(reason)
                 )
             }
-            _ if !app.options.probes.any() => {
-                "Explaining is off. Close this, and press X to turn it on.".into()
-            }
+            _ if !app.options.probes.any() => "Explaining is off. X turns it on.".into(),
             _ if app.results.phase.is_some_and(|phase| phase != Phase::Idle) => {
                 "Waiting for the samples…".into()
             }
@@ -228,6 +225,12 @@ impl Overlay for StallsScreen {
             "esc" | "q" | "I" => return Flow::Close,
             "." | "," => choices::cycle_variant(app, if key == "." { Forward } else { Backward }),
             ">" | "<" => choices::cycle_step(app, if key == ">" { Forward } else { Backward }),
+            // The note that stands in for the table offers these two.
+            "X" => why::toggle(app),
+            "P" => {
+                commands::toggle_profile(app);
+                return Flow::Close;
+            }
             _ if self.table().is_none() => {}
             "tab" => self.change_column(Forward),
             "shift-tab" => self.change_column(Backward),

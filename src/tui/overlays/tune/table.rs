@@ -111,6 +111,10 @@ fn table(tune: &Tune, ranking: &Ranking, width: Width) -> Vec<Line<'static>> {
         }
         rows.push(cells);
     }
+    // The CPU device takes no times, so the headings of the time and the rate would stand over nothing.
+    if !ranking.device.is_gpu() {
+        rows[0][vars..vars + 2].fill(Span::default());
+    }
     if width == Width::ResultFirst {
         for cells in &mut rows {
             cells[..=vars].rotate_right(1);

@@ -15,23 +15,22 @@ use crate::tui::previews::Purpose;
 use crate::tui::widgets::TextBox;
 
 pub const COMMANDS: &[Command] = &[
-    Command::new("enter", "Trace the element: who wrote it, from what", |app| with_elements(app, trace))
-        .hint("trace"),
+    Command::new("enter", "Trace the element: who wrote it, from what", trace_cursor).hint("trace"),
     Command::new("]", "Next buffer", |app| cycle_buffer(app, Forward)).hint("buffer"),
     Command::new("[", "Previous buffer", |app| cycle_buffer(app, Backward)),
     Command::new("B", "Choose a buffer", |app| with_displayed(app, choose_buffer)),
     Command::new("n", "Next mismatch", |app| {
         with_elements(app, |app, displayed| go_to_mismatch(app, displayed, Forward))
     })
-    .hint("mismatch"),
+    .hint_if("mismatch", can_have_mismatch),
     Command::new("N", "Previous mismatch", |app| {
         with_elements(app, |app, displayed| go_to_mismatch(app, displayed, Backward))
     }),
     Command::new("i", "Go to an index", |app| with_elements(app, go_to_index)).hint("index"),
     Command::new("+ =", "Zoom in on the cursor", |app| zoom(app, Cursor::zoom_in)).hint("closer"),
     Command::new("-", "Zoom out", |app| zoom(app, Cursor::zoom_out)),
-    Command::new("}", "Next slice", |app| app.panes.buffers.cursor.cycle_slice(Forward)),
-    Command::new("{", "Previous slice", |app| app.panes.buffers.cursor.cycle_slice(Backward)),
+    Command::new("}", "Next plane", |app| app.panes.buffers.cursor.cycle_slice(Forward)),
+    Command::new("{", "Previous plane", |app| app.panes.buffers.cursor.cycle_slice(Backward)),
     Command::new("x", "Choose the axes", |app| with_elements(app, choose_axes)),
     Command::new("t", "Read the bytes as another type", |app| with_displayed(app, choose_type)),
     Command::new("L", "Show the result, the input, a step's…", |app| with_displayed(app, choose_layer)),
@@ -82,11 +81,18 @@ fn choose_buffer(app: &mut App, displayed: DisplayedBuffer) {
     app.open(Menu::new("Buffers", items.collect()).starting_at(displayed.target.buffer.0));
 }
 
-fn trace(app: &mut App, displayed: DisplayedBuffer) {
-    if displayed.target.reinterpret.is_some() {
-        return app.notify("only an element of the declared type can be traced; t chooses the type");
-    }
-    debugging::trace_element(app, displayed.target, app.panes.buffers.cursor.index());
+fn can_have_mismatch(app: &App) -> bool {
+    let displayed = app.panes.buffers.displayed.as_ref();
+    displayed.is_some_and(|displayed| displayed.first_mismatch.is_some() || displayed.mode == Mode::Errors)
+}
+
+pub fn trace_cursor(app: &mut App) {
+    with_elements(app, |app, displayed| {
+        if displayed.target.reinterpret.is_some() {
+            return app.notify("only an element of the declared type can be traced; t chooses the type");
+        }
+        debugging::trace_element(app, displayed.target, app.panes.buffers.cursor.index());
+    });
 }
 
 fn zoom(app: &mut App, zoom: fn(&mut Cursor, &Window)) {

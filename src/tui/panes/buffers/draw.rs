@@ -73,7 +73,7 @@ pub fn draw(app: &App, buffer: &mut Buffer, area: Rect) {
         return widgets::put_note(buffer, areas.canvas, NO_ELEMENTS);
     }
     put(buffer, areas.summary, summary(result, displayed, areas.summary.width));
-    let readout = readout(selection, state, displayed);
+    let readout = readout(selection, state, displayed, areas.readout.width);
     let legend_area = widgets::indented(areas.readout, readout.width() + 2);
     put(buffer, areas.readout, readout);
 
@@ -175,29 +175,33 @@ fn summary(result: &VariantResult, displayed: &DisplayedBuffer, width: u16) -> L
     for (count, name, color) in nonzero {
         parts.push(vec![format!("{} {name}", grouped(count)).fg(color)]);
     }
-    for (name, value) in [("min", survey.min), ("max", survey.max), ("mean", survey.mean())] {
-        if let Some(value) = value {
-            parts.push(vec![
-                format!("{name} ").fg(theme::MUTED),
-                table::format_to_width(Number::Float(value), STATISTIC_WIDTH).into(),
-            ]);
-        }
+    let statistic = |name: &str, value: f64| {
+        vec![
+            name.to_owned().fg(theme::MUTED),
+            table::format_to_width(Number::Float(value), STATISTIC_WIDTH).into(),
+        ]
+    };
+    if let Some((min, max)) = survey.min.zip(survey.max) {
+        parts.push([statistic("min ", min), statistic("  max ", max)].concat());
     }
+    parts.extend(survey.mean().map(|mean| statistic("mean ", mean)));
     for (_, name, _) in zero.into_iter().rev() {
         parts.push(vec![format!("0 {name}").fg(theme::MUTED)]);
     }
 
     let mut line = Line::default();
     for part in parts {
-        if line.width() + part.iter().map(Span::width).sum::<usize>() + 2 <= usize::from(width) {
-            line.extend(part.into_iter().chain(["  ".into()]));
+        let gap = if line.spans.is_empty() { "" } else { "  " };
+        if line.width() + gap.len() + part.iter().map(Span::width).sum::<usize>() <= usize::from(width) {
+            line.push_span(gap);
+            line.extend(part);
         }
     }
     line
 }
 
 /// Returns the index and value of the element under the cursor, and how it compares.
-fn readout(selection: Selection, state: &Buffers, displayed: &DisplayedBuffer) -> Line<'static> {
+fn readout(selection: Selection, state: &Buffers, displayed: &DisplayedBuffer, width: u16) -> Line<'static> {
     let Some(cell) = state.readout else {
         // Without a picture, the error is drawn on the canvas instead.
         return match (&state.error, &state.picture) {
@@ -211,12 +215,13 @@ fn readout(selection: Selection, state: &Buffers, displayed: &DisplayedBuffer) -
     let mut line = Line::from(vec![at.fg(theme::MUTED), value]);
     if let Some((other, layer)) = cell.against.zip(displayed.target.against) {
         let (sign, color) = if cell.mismatch { ("✗", theme::BAD) } else { ("✓", theme::GOOD) };
-        let shown = if other == cell.value {
-            String::new()
-        } else {
-            format!(" {} {}", layer_name(selection, layer), displayed.dtype.show(other))
-        };
-        line.push_span(format!(" {sign}{shown}").fg(color));
+        line.push_span(format!(" {sign}").fg(color));
+        let comparison = format!(" {} {}", layer_name(selection, layer), displayed.dtype.show(other));
+        // A value that matches differs only in its last digits, so it is no use cut short.
+        let fits = line.width() + widgets::width(&comparison) <= width.into();
+        if other != cell.value && (cell.mismatch || fits) {
+            line.push_span(comparison.fg(color));
+        }
     }
     line
 }

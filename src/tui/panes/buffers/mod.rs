@@ -153,6 +153,18 @@ pub fn show_failure(app: &mut App) {
     }
 }
 
+/// Traces the first mismatch of a failed check or, if none has failed, the element under the cursor.
+pub fn trace_failure(app: &mut App) {
+    if app
+        .results
+        .finished_report()
+        .is_some_and(|report| report.results.iter().any(|result| result.status == Status::Failed))
+    {
+        show_failure(app);
+    }
+    actions::trace_cursor(app);
+}
+
 fn update(app: &mut App, area: Rect) {
     app.panes.buffers.canvas = draw::areas(area).canvas;
     refresh(app);

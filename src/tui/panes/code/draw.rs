@@ -29,9 +29,9 @@ pub fn caption(app: &App) -> String {
             let provenance =
                 code.builds.get(&code.listed).and_then(|build| build.current.provenance.as_ref());
             let compiler =
-                provenance.map(|provenance| format!("{} · ", provenance.compiler)).unwrap_or_default();
+                provenance.map(|provenance| format!(" · {}", provenance.compiler)).unwrap_or_default();
             format!(
-                "{compiler}{}/{}{}",
+                "{}/{}{}{compiler}",
                 listing.cursor + 1,
                 listing.rows().len(),
                 coverage.unwrap_or_default()

@@ -61,7 +61,7 @@ impl<'a> Heat<'a> {
         bar(self.counts_of(line).map(|counts| counts.weight()), self.max, self.total)
     }
 
-    /// Describes a line's counts in words.
+    /// Describes a line's counts in words. Any bank conflicts come first, since a narrow pane shows only one count.
     pub fn counts(&self, line: Option<u32>) -> String {
         let Some(counts) = self.counts_of(line) else { return "this line did not run".into() };
         let global = counts.global;
@@ -73,7 +73,9 @@ impl<'a> Heat<'a> {
             parts.push(format!("{taken:.1} sectors a request ({ideal:.1} would do)"));
         }
         if counts.shared.requests > 0 {
-            parts.push(format!("{}{} bank conflicts", at_most(counts), abbreviated(counts.bank_conflicts())));
+            let conflicts = counts.bank_conflicts();
+            let position = if conflicts > 0 { 0 } else { parts.len() };
+            parts.insert(position, format!("{}{} bank conflicts", at_most(counts), abbreviated(conflicts)));
         }
         parts.push(format!(
             "{} executions of {:.1} lanes",

@@ -2,7 +2,7 @@
 
 mod draw;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use ratatui::layout::Rect;
 
@@ -86,8 +86,9 @@ impl Log {
                 self.printed_results = 0;
                 self.verdict_logged = false;
                 self.reuse_logged = false;
-                let names = changed.iter().filter_map(|path| path.file_name());
-                let names: String = names.map(|name| format!(" · {}", name.display())).collect();
+                // One file may be watched under two spellings of its path.
+                let names = BTreeSet::from_iter(changed.iter().filter_map(|path| path.file_name()));
+                let names: String = names.into_iter().map(|name| format!(" · {}", name.display())).collect();
                 self.push(Kind::Heading, &format!("run {number}{names}"));
             }
             Event::Notice(notice) => self.push(Kind::Detail, &file::message_with_help(notice)),

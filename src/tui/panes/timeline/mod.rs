@@ -13,16 +13,18 @@ use crate::diagnostic::Code;
 use crate::outcome::{BlockChoice, BlockDetail, Timeline};
 use crate::tui::app::App;
 use crate::tui::commands::Command;
-use crate::tui::widgets;
+use crate::tui::{file, widgets};
 
 pub static SPEC: PaneSpec = PaneSpec {
     name: "Timeline",
     shows_results: true,
     commands: &[
-        Command::new("+ =", "Show a shorter time", |app| app.panes.timeline.zoom.closer()).hint("closer"),
-        Command::new("-", "Show a longer time", |app| app.panes.timeline.zoom.further()).hint("further"),
+        Command::new("+ =", "Show a shorter time", |app| app.panes.timeline.zoom.closer())
+            .hint_if("closer", |app| shown(app).is_some()),
+        Command::new("-", "Show a longer time", |app| app.panes.timeline.zoom.further())
+            .hint_if("further", |app| shown(app).is_some()),
     ],
-    caption,
+    caption: |app| app.results.finished().map(|(selection, _)| selection.label()).unwrap_or_default(),
     modes,
     // Mode 0 shows the SMs, and the blocks follow it.
     set_mode: |app, mode| {
@@ -62,14 +64,6 @@ fn modes(app: &App) -> Modes {
     }
 }
 
-fn caption(app: &App) -> String {
-    let label =
-        app.results.finished().map(|(selection, _)| selection.label()).filter(|label| !label.is_empty());
-    let marks =
-        shown(app).map(|timeline| format!("marks {:+.1}%", timeline.distortion.time.estimate * 100.0));
-    Vec::from_iter(label.into_iter().chain(marks)).join(" · ")
-}
-
 fn draw(app: &App, buffer: &mut Buffer, area: Rect) {
     let zoom = app.panes.timeline.zoom;
     match (shown(app), shown_block(app)) {
@@ -88,8 +82,8 @@ fn why_empty(app: &App) -> String {
     let refusals = Vec::from_iter(all.filter(|diagnostic| diagnostic.code == Code::NoTimeline));
     let place = selection.step().map(|step| &step.place);
     match refusals.iter().find(|refusal| refusal.place.as_ref() == place).or(refusals.first()) {
-        Some(refusal) => refusal.message.clone(),
-        None if !app.options.probes.timeline => "The timeline is turned off.".into(),
+        Some(refusal) => file::as_sentence(refusal),
+        None if !app.options.probes.timeline => "Explaining is off. X turns it on.".into(),
         None => "The timeline is recorded once the time has settled.".into(),
     }
 }

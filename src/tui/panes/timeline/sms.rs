@@ -19,7 +19,9 @@ const LEAST_WAVE_COLUMNS: f64 = 4.0;
 
 pub fn draw(buffer: &mut Buffer, area: Rect, timeline: &Timeline, zoom: Zoom) {
     let width = usize::from(area.width);
-    let mut heading = Vec::from_iter(fill_lines(words::facts(timeline), width).into_iter().map(Line::from));
+    let mut facts = words::facts(timeline);
+    facts.push(format!("marks {:+.1}%", timeline.distortion.time.estimate * 100.0));
+    let mut heading = Vec::from_iter(fill_lines(facts, width).into_iter().map(Line::from));
     let is_distorted = timeline.distortion.is_large() || timeline.distortion.waits_left_out > 0;
     let warnings = is_distorted.then(|| format!("! {}", words::distortion(&timeline.distortion)));
     for warning in warnings.into_iter().chain(words::sampling(timeline)) {

@@ -7,7 +7,7 @@ use ratatui::text::{Line, Span};
 
 use super::values::Format;
 use crate::outcome::{Register, Stop};
-use crate::report::trace as words;
+use crate::report::warps::{self, Activity, WarpRow};
 use crate::tensor::DType;
 use crate::text::counted;
 use crate::tui::motion::{Direction, Motion};
@@ -112,7 +112,7 @@ impl Data {
         match self.view {
             View::Registers | View::Lanes => stop.registers.len(),
             View::Shared => self.shared_rows(stop, area).iter().sum(),
-            View::Warps => words::warp_table(stop).len(),
+            View::Warps => warps::table(stop).len(),
         }
     }
 
@@ -262,14 +262,14 @@ impl Data {
 }
 
 pub fn draw_warps(buffer: &mut Buffer, area: Rect, stop: &Stop, top: usize) {
-    let table = words::warp_table(stop);
-    let indent = |column: usize| table.iter().map(|row| widgets::width(&row[column]) + 2).max().unwrap_or(0);
-    let (who_width, place_width) = (indent(0), indent(1));
+    let table = warps::table(stop);
+    let who_width = table.iter().map(|row| widgets::width(&row.who) + 2).max().unwrap_or(0);
+    let place_width = table.iter().map(|row| widgets::width(&row.place) + 2).max().unwrap_or(0);
+    let room = usize::from(area.width).saturating_sub(who_width + place_width);
     let mut lines = Vec::new();
-    for [who, place, activity] in table.iter().skip(top) {
-        let color = if activity.starts_with("waiting") { theme::WARNING } else { theme::MUTED };
-        let room = usize::from(area.width).saturating_sub(who_width + place_width);
-        for (position, part) in widgets::wrapped(activity, room.max(1)).into_iter().enumerate() {
+    for WarpRow { who, place, activity } in table.iter().skip(top) {
+        let color = if matches!(activity, Activity::Waiting(_)) { theme::WARNING } else { theme::MUTED };
+        for (position, part) in widgets::wrapped(activity.words(), room.max(1)).into_iter().enumerate() {
             let [who, place] = if position == 0 { [who.as_str(), place] } else { [""; 2] };
             let place = widgets::padded(place, place_width).fg(theme::ACCENT);
             lines.push(Line::from(vec![widgets::padded(who, who_width).into(), place, part.fg(color)]));

@@ -10,6 +10,7 @@ use super::Stepper;
 use super::data::{self, View};
 use crate::outcome::Stop;
 use crate::report::trace as words;
+use crate::report::warps::lane_set;
 use crate::tui::app::App;
 use crate::tui::widgets::syntax::{self, Language};
 use crate::tui::{overlays, theme, widgets};
@@ -70,7 +71,7 @@ impl Stepper {
         let mut mask = Line::from_iter(lanes);
         mask.push_span(match stop.live {
             0 => "  the warp has exited".into(),
-            _ => format!("  {} active", words::lane_set(stop.active)),
+            _ => format!("  {} active", lane_set(stop.active)),
         });
         let mut instruction = Line::from("▶ ".fg(theme::ACCENT));
         instruction.extend(syntax::highlight(Language::Assembly, &stop.at.instruction));
