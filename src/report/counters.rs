@@ -15,8 +15,16 @@ pub fn rows(counters: &Counters, baseline: Option<&Counters>) -> Vec<[String; 4]
     Counter::ALL.iter().filter_map(|&counter| row(counter, counters, baseline)).collect()
 }
 
-/// Returns those of `rows` whose counter both launches have, and in which they differ by more than noise.
+/// Returns those of `rows` whose counter has `changed`.
 pub fn changed_rows(counters: &Counters, baseline: &Counters) -> Vec<[String; 4]> {
+    changed(counters, baseline)
+        .into_iter()
+        .filter_map(|counter| row(counter, counters, Some(baseline)))
+        .collect()
+}
+
+/// Lists the counters that both launches have, and in which they differ by more than noise.
+pub(super) fn changed(counters: &Counters, baseline: &Counters) -> Vec<Counter> {
     let has_changed = |&counter: &Counter| match (counters.get(counter), baseline.get(counter)) {
         (Some(new), Some(old)) if counter.unit() == Unit::Percent => {
             (new - old).abs() > 100.0 * NOTABLE_CHANGE
@@ -24,11 +32,10 @@ pub fn changed_rows(counters: &Counters, baseline: &Counters) -> Vec<[String; 4]
         (Some(new), Some(old)) => (new - old).abs() > old * NOTABLE_CHANGE,
         _ => false,
     };
-    let changed = Counter::ALL.iter().copied().filter(has_changed);
-    changed.filter_map(|counter| row(counter, counters, Some(baseline))).collect()
+    Counter::ALL.iter().copied().filter(has_changed).collect()
 }
 
-fn row(counter: Counter, counters: &Counters, baseline: Option<&Counters>) -> Option<[String; 4]> {
+pub(super) fn row(counter: Counter, counters: &Counters, baseline: Option<&Counters>) -> Option<[String; 4]> {
     let values = [counters.get(counter), baseline.and_then(|baseline| baseline.get(counter))];
     if !values.iter().flatten().any(|&value| value > 0.0 || !counter.is_arithmetic()) {
         return None;

@@ -1,4 +1,4 @@
-//! Renders diagnostics as a compiler does, each with its line of source.
+//! Renders diagnostics as a compiler does, each with its line of source, or else as bare messages.
 
 use std::collections::HashMap;
 use std::fs;
@@ -6,7 +6,7 @@ use std::path::Path;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
-use crate::diagnostic::{Diagnostic, Place, Severity};
+use crate::diagnostic::{Diagnostic, Failure, Place, Severity};
 use crate::log::LogFailure;
 use crate::text::{abbreviate_templates, printable};
 use crate::workspace::Source;
@@ -18,6 +18,37 @@ pub fn render(diagnostics: &[Diagnostic], color: bool) -> String {
     let renderer = if color { Renderer::styled() } else { Renderer::plain() };
     let mut files = SourceFiles::default();
     diagnostics.iter().map(|diagnostic| renderer.render(&[group(diagnostic, &mut files)]) + "\n").collect()
+}
+
+/// Returns a diagnostic's message and its help on one line.
+pub fn message_with_help(diagnostic: &Diagnostic) -> String {
+    match &diagnostic.help {
+        Some(help) => format!("{}; {help}", diagnostic.message),
+        None => diagnostic.message.clone(),
+    }
+}
+
+/// Works like `message_with_help`, for a pane whose other notes are sentences.
+pub fn as_sentence(diagnostic: &Diagnostic) -> String {
+    let mut sentence = message_with_help(diagnostic);
+    if let Some(first) = sentence.get_mut(..1) {
+        first.make_ascii_uppercase();
+    }
+    // A help may end in a command, which a full stop would spoil for copying.
+    if diagnostic.help.is_none() {
+        sentence.push('.');
+    }
+    sentence
+}
+
+/// Returns the message and help of a failure's first diagnostic.
+pub fn first_message(failure: &Failure) -> String {
+    failure.diagnostics.first().map(message_with_help).unwrap_or_default()
+}
+
+/// Returns the message and help of each of a failure's diagnostics, one on a line.
+pub fn all_messages(failure: &Failure) -> String {
+    Vec::from_iter(failure.diagnostics.iter().map(message_with_help)).join("\n")
 }
 
 fn group<'a>(diagnostic: &'a Diagnostic, files: &mut SourceFiles) -> Group<'a> {

@@ -58,18 +58,15 @@ pub fn basis(basis: Basis) -> &'static str {
 
 /// Returns the rows of the counters that have changed, those that changed by the largest factor first.
 pub fn largest_changes(own: &Counters, baseline: &Counters) -> Vec<[String; 4]> {
-    let factor = |row: &[String; 4]| {
-        let counter = Counter::ALL.iter().find(|counter| counter.label() == row[0]);
+    let factor = |counter: Counter| {
         // A count that was all but zero would otherwise lead with any small change.
-        let floor = |counter: &Counter| if counter.unit() == Unit::Count { 1e3 } else { 1.0 };
-        let values = counter.and_then(|counter| {
-            Some([own.get(*counter)?, baseline.get(*counter)?].map(|value| value + floor(counter)))
-        });
-        values.map_or(0.0, |[new, old]| (new / old).ln().abs())
+        let floor = if counter.unit() == Unit::Count { 1e3 } else { 1.0 };
+        let [new, old] = [own, baseline].map(|counters| counters.get(counter).unwrap_or_default() + floor);
+        (new / old).ln().abs()
     };
-    let mut rows = counters::changed_rows(own, baseline);
-    rows.sort_by(|a, b| factor(b).total_cmp(&factor(a)));
-    rows
+    let mut changed = counters::changed(own, baseline);
+    changed.sort_by(|a, b| factor(*b).total_cmp(&factor(*a)));
+    changed.into_iter().filter_map(|counter| counters::row(counter, own, Some(baseline))).collect()
 }
 
 /// Returns a row for each state of the sampled warps, the commonest first, in the form of `counters::rows`.

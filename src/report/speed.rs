@@ -1,6 +1,7 @@
 //! Lists plain facts about a kernel's speed: what differs from the baseline, and how near a ceiling it is. Naming a cause
 //! is left to `explain`.
 
+use super::diagnostics::message_with_help;
 use super::roofline::Placement;
 use super::words;
 use crate::gpu::{Geometry, Occupancy};
@@ -108,9 +109,7 @@ pub fn launch_notes(device: &DeviceInfo, launch: &LaunchReport) -> Vec<String> {
 pub fn unknowns(device: &DeviceInfo, result: &VariantResult) -> Vec<String> {
     let mut unknowns =
         Vec::from_iter((!device.is_gpu()).then(|| "the time: the CPU device does not time kernels".into()));
-    for warning in result.explanation.iter().flat_map(|explanation| &explanation.missing) {
-        let help = warning.help.as_ref().map(|help| format!("; {help}")).unwrap_or_default();
-        unknowns.push(format!("{}{help}", warning.message));
-    }
+    let missing = result.explanation.iter().flat_map(|explanation| &explanation.missing);
+    unknowns.extend(missing.map(message_with_help));
     unknowns
 }

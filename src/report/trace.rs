@@ -47,7 +47,7 @@ pub fn lines(traced: &Traced) -> Vec<String> {
 
 /// Writes a trace of a value that should be `want`.
 pub fn trace_lines(trace: &Trace, want: Option<Number>, sources: &mut SourceFiles) -> Vec<String> {
-    let mut lines = heading(trace, want, sources);
+    let mut lines = heading(trace, want, |place| quoted(place, sources));
     lines.push(String::new());
     if trace.writer.is_some() {
         let cells = tree(&trace.rows).into_iter().zip(&trace.rows).map(|(line, row)| {
@@ -66,8 +66,12 @@ pub fn trace_lines(trace: &Trace, want: Option<Number>, sources: &mut SourceFile
     lines
 }
 
-/// Says what the subject is, who wrote it, and where a NaN in it was made.
-pub fn heading(trace: &Trace, want: Option<Number>, sources: &mut SourceFiles) -> Vec<String> {
+/// Says what the subject is, who wrote it, and where a NaN in it was made. `quote` may give a line to follow each place.
+pub fn heading(
+    trace: &Trace,
+    want: Option<Number>,
+    mut quote: impl FnMut(&Place) -> Option<String>,
+) -> Vec<String> {
     let value = trace.value.map_or("?".into(), |value| trace.dtype.show(value));
     let is_unwritten = trace.writer.is_none() && trace.rows.iter().all(|row| row.kind == RowKind::Unwritten);
     let mut first = match &trace.address {
@@ -85,7 +89,7 @@ pub fn heading(trace: &Trace, want: Option<Number>, sources: &mut SourceFiles) -
                 written_by(writer)
             ));
             if trace.maker.is_none() {
-                lines.extend(quoted(&writer.place, sources));
+                lines.extend(quote(&writer.place));
             }
         }
         None if is_unwritten => {}
@@ -97,7 +101,7 @@ pub fn heading(trace: &Trace, want: Option<Number>, sources: &mut SourceFiles) -
             Some(at) => {
                 let verb = if row.kind == RowKind::Operation { "made" } else { "read" };
                 lines.push(format!("the {made} was first {verb} {}", written_by(at)));
-                lines.extend(quoted(&at.place, sources));
+                lines.extend(quote(&at.place));
             }
             None => lines.push(format!("the {made} comes from {}", row.text)),
         }

@@ -22,6 +22,7 @@ use super::theme;
 use super::verifying::{self, Verifying};
 use crate::diagnostic::{Place, Severity};
 use crate::lab::{self, Command, Event, Report};
+use crate::report::diagnostics::message_with_help;
 use crate::store::LoadedRecord;
 use crate::worker::Route;
 
@@ -176,7 +177,7 @@ impl App {
                 self.revealed = self.panes.on_new_report(&self.results);
             }
             Event::Notice(notice) if notice.severity == Severity::Note => self.notify(&notice.message),
-            Event::Notice(notice) => self.notify_error(super::file::message_with_help(notice)),
+            Event::Notice(notice) => self.notify_error(message_with_help(notice)),
             _ => {}
         }
         verifying::on_event(self, &event);

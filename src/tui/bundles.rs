@@ -1,11 +1,11 @@
 //! Saves the last finished run as a bundle.
 
 use super::app::App;
-use super::file::message_with_help;
 use super::new_file::refuse_existing;
 use super::overlays::prompt::{self, Prompt};
 use super::widgets::TextBox;
 use crate::lab::Command;
+use crate::report::diagnostics::message_with_help;
 use crate::store::bundle;
 
 /// Asks for a file name, and has the lab write the bundle there.

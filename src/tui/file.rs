@@ -4,11 +4,10 @@ use std::path::{Path, PathBuf};
 
 use super::app::App;
 use super::motion::Direction;
-use super::results::{OwnedSelection, Selection};
-use crate::diagnostic::{Diagnostic, Failure, Place};
+use crate::diagnostic::{Diagnostic, Place};
 use crate::lab::Command;
-use crate::plan::{Plan, PlanError, Request};
-use crate::workspace::{self, Document, Problems, Source};
+use crate::report::diagnostics::message_with_help;
+use crate::workspace::{self, Document};
 
 pub const NONE_OPEN: &str = "no workspace is open; o opens one";
 pub const NOT_YAML: &str = "the workspace is not valid YAML; E edits its text";
@@ -36,12 +35,6 @@ impl Edit {
     fn reversed(self) -> Self {
         Self { from: self.to, to: self.from }
     }
-}
-
-/// The plan or the errors of a workspace text, as far as they are known without building or reading files.
-pub struct TrialPlan {
-    pub plan: Option<Plan>,
-    pub errors: Vec<Diagnostic>,
 }
 
 impl WorkspaceFile {
@@ -96,32 +89,6 @@ pub fn line_of(place: &Place) -> Option<u32> {
     (place.line > 0).then_some(place.line)
 }
 
-/// Returns a diagnostic's message and its help on one line.
-pub fn message_with_help(diagnostic: &Diagnostic) -> String {
-    match &diagnostic.help {
-        Some(help) => format!("{}; {help}", diagnostic.message),
-        None => diagnostic.message.clone(),
-    }
-}
-
-/// Works like `message_with_help`, for a pane whose other notes are sentences.
-pub fn as_sentence(diagnostic: &Diagnostic) -> String {
-    let mut sentence = message_with_help(diagnostic);
-    if let Some(first) = sentence.get_mut(..1) {
-        first.make_ascii_uppercase();
-    }
-    // A help may end in a command, which a full stop would spoil for copying.
-    if diagnostic.help.is_none() {
-        sentence.push('.');
-    }
-    sentence
-}
-
-/// Returns the message and help of a failure's first diagnostic.
-pub fn first_message(failure: &Failure) -> String {
-    failure.diagnostics.first().map(message_with_help).unwrap_or_default()
-}
-
 /// Applies an edit to the text as it is on disk now, saves it and has the lab run it.
 pub fn change(app: &mut App, edit: impl FnOnce(&str) -> Result<String, Diagnostic>) -> Result<(), String> {
     let file = app.file.as_mut().ok_or(NONE_OPEN)?;
@@ -159,45 +126,4 @@ pub fn undo_or_redo(app: &mut App, direction: Direction) {
     file.reload();
     app.send(Command::Refresh);
     app.notify(done);
-}
-
-/// Plans texts as if they were saved, against the kernels that are already built. Any thread can use it.
-pub struct TrialPlanner {
-    path: PathBuf,
-    planned: Option<OwnedSelection>,
-    request: Option<Request>,
-}
-
-impl TrialPlanner {
-    pub fn of(app: &App) -> Self {
-        let overrides = app.options.overrides.clone();
-        Self {
-            path: app.file.as_ref().map(|file| file.path.clone()).unwrap_or_default(),
-            planned: app.results.planned_owned(),
-            request: app.results.device.as_ref().map(|device| Request { gpu: device.gpu.clone(), overrides }),
-        }
-    }
-
-    /// Returns the selection in the last report that had a plan.
-    pub fn selection(&self) -> Option<Selection<'_>> {
-        self.planned.as_ref()?.get()
-    }
-
-    pub fn plan(&self, text: &str) -> TrialPlan {
-        let problems = match self.selection().zip(self.request.as_ref()) {
-            Some((selection, request)) => match selection.prepared.replan(&self.path, text, request) {
-                Ok(plan) => return TrialPlan { plan: Some(plan), errors: Vec::new() },
-                Err(PlanError::Failed(failure)) => failure.diagnostics,
-                Err(PlanError::Unknown { warnings }) => warnings,
-            },
-            // With no kernel built yet, only the text's syntax and keys can be checked.
-            None => {
-                let source = Source::new(&self.path.display().to_string(), text);
-                let mut problems = Problems::default();
-                workspace::read(&source, &mut problems);
-                problems.finish(&source)
-            }
-        };
-        TrialPlan { plan: None, errors: problems.into_iter().filter(Diagnostic::is_error).collect() }
-    }
 }

@@ -31,6 +31,7 @@ mod terminal;
 #[cfg(test)]
 mod tests;
 mod theme;
+mod trial_plan;
 mod verifying;
 mod widgets;
 

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::app::App;
-use super::file::first_message;
 use super::overlays::menu::{Item, Menu};
 use super::overlays::prompt::{self, Prompt};
 use super::widgets::TextBox;
 use crate::diagnostic::Failure;
 use crate::log::LogFailure;
+use crate::report::diagnostics::first_message;
 use crate::store::{self, LoadedRecord, bundle};
 use crate::workspace::{self, Document};
 use crate::{lab, scaffold};

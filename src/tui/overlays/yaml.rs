@@ -8,11 +8,12 @@ use ratatui::text::Line;
 
 use super::{Flow, Overlay};
 use crate::diagnostic::{Code, Diagnostic};
+use crate::report::diagnostics::message_with_help;
 use crate::tui::app::App;
 use crate::tui::chrome::footer::Hint;
 use crate::tui::deferred::Deferred;
-use crate::tui::file::TrialPlanner;
 use crate::tui::motion::Motion;
+use crate::tui::trial_plan::TrialPlanner;
 use crate::tui::widgets::syntax::{Language, highlight};
 use crate::tui::widgets::{self, TextBox, put};
 use crate::tui::{file, theme};
@@ -174,7 +175,7 @@ impl Overlay for YamlEditor {
         let (note, color) = match self.error_at(app, current).or_else(|| errors?.first()) {
             Some(error) => {
                 let line = error.place.as_ref().and_then(file::line_of).map(|line| format!("line {line}: "));
-                (format!("✗ {}{}", line.unwrap_or_default(), file::message_with_help(error)), theme::BAD)
+                (format!("✗ {}{}", line.unwrap_or_default(), message_with_help(error)), theme::BAD)
             }
             None if errors.is_none() => ("checking …".into(), theme::MUTED),
             None => ("✓ no errors".into(), theme::GOOD),

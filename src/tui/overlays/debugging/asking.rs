@@ -7,9 +7,9 @@ use crate::client::Inquiring;
 use crate::ids::VariantId;
 use crate::lab::{Command, Event, Report};
 use crate::outcome::{Insight, Question};
+use crate::report::diagnostics::all_messages;
 use crate::report::words;
 use crate::tui::app::App;
-use crate::tui::file::message_with_help;
 
 pub struct Asking {
     pub report: Arc<Report>,
@@ -53,9 +53,7 @@ impl Asking {
             }
             Inquiring::Done(answer) => {
                 self.ticket = None;
-                Some(answer.clone().map_err(|failure| {
-                    failure.diagnostics.iter().map(message_with_help).collect::<Vec<_>>().join("\n")
-                }))
+                Some(answer.clone().map_err(|failure| all_messages(&failure)))
             }
         }
     }

@@ -14,17 +14,18 @@ use ratatui::layout::{Position, Rect};
 
 use self::table::{Materials, Row, Table};
 use super::{Flow, Overlay};
-use crate::diagnostic::Code;
+use crate::diagnostic::{Code, Place};
 use crate::ids::VariantId;
 use crate::kernel::SourceFile;
 use crate::lab::Phase;
 use crate::report::counters::NO_SAMPLES;
+use crate::report::diagnostics::as_sentence;
 use crate::tui::app::{App, Effect};
 use crate::tui::chrome::footer::Hint;
 use crate::tui::motion::Direction::{self, Backward, Forward};
 use crate::tui::motion::Motion;
 use crate::tui::panes::{code, why};
-use crate::tui::{choices, commands, file, widgets};
+use crate::tui::{choices, commands, widgets};
 
 #[derive(Default)]
 pub struct StallsScreen {
@@ -97,7 +98,7 @@ impl StallsScreen {
             (None, _, Some(reason)) => {
                 format!(
                     "{}\n\nP shows each line's counts in the Code pane, on any device.",
-                    file::as_sentence(reason)
+                    as_sentence(reason)
                 )
             }
             _ if !app.options.probes.any() => "Explaining is off. X turns it on.".into(),
@@ -159,16 +160,14 @@ impl StallsScreen {
 
     fn edit(&self, app: &mut App) {
         let Some(table) = self.table() else { return };
-        let place = table.columns[0].rows.get(self.views[0].cursor).and_then(|row| row.place.as_ref());
+        let source = &table.columns[0].rows;
         // Only a file that was read is offered, since a bundle's line info may name any.
-        let is_read = table.columns[0].rows.iter().any(|row| {
-            row.place.as_ref().zip(place).is_some_and(|(own, place)| own.file == place.file)
-                && !row.text.is_empty()
-        });
-        match place
-            .filter(|_| is_read)
-            .and_then(|place| Some((app.results.on_disk(&place.file)?, place.line)))
-        {
+        let was_read = |place: &&Place| {
+            let is_in_file = |row: &Row| row.place.as_ref().is_some_and(|own| own.file == place.file);
+            source.iter().any(|row| is_in_file(row) && !row.text.is_empty())
+        };
+        let place = source.get(self.views[0].cursor).and_then(|row| row.place.as_ref()).filter(was_read);
+        match place.and_then(|place| Some((app.results.on_disk(&place.file)?, place.line))) {
             Some((path, line)) => app.push_effect(Effect::Editor { path, line: Some(line) }),
             None => app.notify_error("this line is in no file that klab can find"),
         }
@@ -189,22 +188,16 @@ impl Overlay for StallsScreen {
                 app.in_background(move || _ = table.set(Table::new(materials)), |_, ()| {});
             }
         }
-        let Some(table) = self
-            .table
-            .clone()
-            .get()
-            .map(|table| Vec::from_iter(table.columns.iter().map(|column| column.rows.len())))
-        else {
-            return;
-        };
+        let Some(table) = self.table.get() else { return };
+        let row_counts = Vec::from_iter(table.columns.iter().map(|column| column.rows.len()));
         let is_new = self.views.is_empty();
         if is_new {
-            self.views = vec![View::default(); table.len()];
-            self.focus = self.focus.min(table.len() - 1);
+            self.views = vec![View::default(); row_counts.len()];
+            self.focus = self.focus.min(row_counts.len() - 1);
             self.select(self.by_heat().first().copied().unwrap_or(0));
         }
-        let areas = draw::column_areas(app.layout.body, table.len(), self.focus);
-        for ((view, area), rows) in self.views.iter_mut().zip(areas).zip(table) {
+        let areas = draw::column_areas(app.layout.body, row_counts.len(), self.focus);
+        for ((view, area), rows) in self.views.iter_mut().zip(areas).zip(row_counts) {
             let height = area.height.saturating_sub(1);
             // A row that was out of view comes to the middle, so that its neighbours show too.
             if is_new || !(view.top.saturating_sub(1)..=view.top + usize::from(height)).contains(&view.cursor)

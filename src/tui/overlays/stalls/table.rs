@@ -6,7 +6,7 @@ use crate::blob::Blob;
 use crate::diagnostic::Place;
 use crate::kernel::{self, SourceFile, sass};
 use crate::outcome::{Samples, Stalls};
-use crate::tui::file::message_with_help;
+use crate::report::diagnostics::first_message;
 use crate::tui::widgets::MAX_DRAWN_BYTES;
 use crate::tui::widgets::syntax::Language;
 
@@ -120,8 +120,7 @@ impl Row {
 /// Returns the text of each instruction by its offset, or why there is none.
 fn disassembly(cubin: Option<&Blob>, function: &str) -> Result<HashMap<u64, String>, String> {
     let cubin = cubin.ok_or("the library keeps its machine code")?;
-    let listing = kernel::disassemble_cubin(cubin, function)
-        .map_err(|failure| failure.diagnostics.first().map(message_with_help).unwrap_or_default())?;
+    let listing = kernel::disassemble_cubin(cubin, function).map_err(|failure| first_message(&failure))?;
     let parse = |line: &str| {
         let (offset, text) = line.strip_prefix("/*")?.split_once("*/")?;
         let text = Vec::from_iter(text.trim_end_matches(';').split_whitespace()).join(" ");

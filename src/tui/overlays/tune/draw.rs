@@ -6,9 +6,10 @@ use ratatui::style::Stylize;
 use ratatui::text::Line;
 
 use super::{MODES, Mode, Tune, heatmap, scaling, table};
+use crate::report::diagnostics::message_with_help;
 use crate::report::{sweep, words};
 use crate::tui::widgets::{self, charts};
-use crate::tui::{file, overlays, theme};
+use crate::tui::{overlays, theme};
 use crate::tune::{Row, State};
 
 const BAR_COLUMNS: usize = 16;
@@ -87,7 +88,7 @@ fn footnotes(tune: &Tune, width: u16) -> Vec<Line<'static>> {
     }
     if let Some(notice) = tune.results.notices.iter().max_by_key(|notice| notice.severity) {
         let (sign, color) = theme::of_severity(notice.severity);
-        lines.push(format!("{sign} {}", file::message_with_help(notice)).fg(color).into());
+        lines.push(format!("{sign} {}", message_with_help(notice)).fg(color).into());
     }
     lines
 }

@@ -19,6 +19,7 @@ use ratatui::layout::{Position, Rect};
 use self::table::Sort;
 use super::{Flow, Overlay};
 use crate::lab::Command;
+use crate::report::diagnostics::first_message;
 use crate::report::sweep;
 use crate::tui::app::App;
 use crate::tui::chrome::footer::Hint;
@@ -84,7 +85,7 @@ pub fn open(app: &mut App) {
     };
     let sweep = match Sweep::start(options) {
         Ok(sweep) => sweep,
-        Err(failure) => return app.notify_error(file::first_message(&failure)),
+        Err(failure) => return app.notify_error(first_message(&failure)),
     };
     // A run would disturb the sweep's timings, and the sweep may need the device memory that the lab holds.
     for command in [Command::Pause(true), Command::Cancel, Command::Release] {

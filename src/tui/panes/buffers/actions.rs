@@ -1,7 +1,8 @@
 //! The commands of the Buffers pane.
 
+use super::cursor::{Axes, Cursor};
 use super::displayed::{DisplayedBuffer, Mode, layer_name, layers};
-use super::window::{Axes, Cursor, Window};
+use super::window::Window;
 use super::{draw, export, refresh};
 use crate::outcome::{Answer, Preview, Query};
 use crate::tensor::DType;
@@ -29,8 +30,8 @@ pub const COMMANDS: &[Command] = &[
     Command::new("i", "Go to an index", |app| with_elements(app, go_to_index)).hint("index"),
     Command::new("+ =", "Zoom in on the cursor", |app| zoom(app, Cursor::zoom_in)).hint("closer"),
     Command::new("-", "Zoom out", |app| zoom(app, Cursor::zoom_out)),
-    Command::new("}", "Next plane", |app| app.panes.buffers.cursor.cycle_slice(Forward)),
-    Command::new("{", "Previous plane", |app| app.panes.buffers.cursor.cycle_slice(Backward)),
+    Command::new("}", "Next plane", |app| app.panes.buffers.cursor.cycle_plane(Forward)),
+    Command::new("{", "Previous plane", |app| app.panes.buffers.cursor.cycle_plane(Backward)),
     Command::new("x", "Choose the axes", |app| with_elements(app, choose_axes)),
     Command::new("t", "Read the bytes as another type", |app| with_displayed(app, choose_type)),
     Command::new("L", "Show the result, the input, a step's…", |app| with_displayed(app, choose_layer)),

@@ -5,8 +5,9 @@ use ratatui::layout::Rect;
 use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 
+use super::cursor::Axes;
 use super::displayed::{DisplayedBuffer, Mode, layer_name};
-use super::window::{Axes, AxisRange};
+use super::window::AxisRange;
 use super::{Buffers, map, plots, table};
 use crate::ids::BufferId;
 use crate::outcome::{Answer, Layer, VariantResult};

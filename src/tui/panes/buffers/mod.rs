@@ -11,6 +11,7 @@
 //! - The *readout* is the line that gives the element under the cursor.
 
 mod actions;
+mod cursor;
 mod displayed;
 mod draw;
 mod export;
@@ -19,9 +20,10 @@ mod plots;
 mod table;
 mod window;
 
+use cursor::Cursor;
 use displayed::{Choice, DisplayedBuffer, MODES, Mode};
 use ratatui::layout::{Position, Rect};
-use window::{Cursor, Viewport, Window};
+use window::{Viewport, Window};
 
 use super::{Modes, Pane, PaneSpec};
 use crate::diagnostic::{Diagnostic, Status};
@@ -102,14 +104,14 @@ impl Buffers {
         if is_reshaped {
             self.cursor = Cursor::new(displayed.shape.clone());
         }
-        // The cursor goes to a slice with a mismatch, since the error map of any other would show nothing wrong.
+        // The cursor goes to a plane with a mismatch, since the error map of any other would show nothing wrong.
         let newly_wrong = before.is_none_or(|before| {
             before.run_number != displayed.run_number && before.first_mismatch.is_none()
         });
         if (is_reshaped || newly_wrong)
             && let Some(index) = displayed.first_mismatch
         {
-            self.cursor.go_to_slice_of(index);
+            self.cursor.go_to_plane_of(index);
         }
     }
 

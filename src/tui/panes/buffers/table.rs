@@ -5,7 +5,8 @@ use ratatui::layout::{Position, Rect};
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 
-use super::window::{Cursor, Window};
+use super::cursor::Cursor;
+use super::window::Window;
 use crate::outcome::Cell;
 use crate::tensor::{DType, Number};
 use crate::tui::theme;

@@ -1,12 +1,12 @@
 //! Makes the rows of the shown listing: at once for plain text, and in the background for SASS or a diff.
 
+use super::builds::{Build, texts};
 use super::listing::{self, Content, Kind};
-use super::{Build, texts};
 use crate::blob::Blob;
 use crate::gpu::Gpu;
 use crate::kernel::{self, Artifact, Entry};
+use crate::report::diagnostics::all_messages;
 use crate::tui::app::App;
-use crate::tui::file::message_with_help;
 
 const NO_EARLIER_BUILD: &str = "No earlier build differs.";
 
@@ -34,7 +34,7 @@ pub fn request_rows(app: &mut App) {
         sass: selection.and_then(|selection| {
             Some((selection.step()?.entry()?.clone(), selection.report.device.clone()?.gpu))
         }),
-        build: code.builds.get(&code.listed).cloned(),
+        build: code.builds.get(code.listed).cloned(),
         on_disk: code.from_disk.get(&listing.name).cloned(),
         diff: code.diff,
     };
@@ -86,9 +86,7 @@ impl ContentRequest {
         match &self.sass {
             Some((entry, gpu)) => kernel::disassemble(artifact, entry, gpu)
                 .map(|sass| Blob::new(sass.lines().map(compact_sass_line).collect::<String>()))
-                .map_err(|failure| {
-                    failure.diagnostics.iter().map(message_with_help).collect::<Vec<_>>().join("\n")
-                }),
+                .map_err(|failure| all_messages(&failure)),
             None => {
                 Ok(texts(artifact).find(|text| text.name == self.name).ok_or(NO_EARLIER_BUILD)?.text.clone())
             }

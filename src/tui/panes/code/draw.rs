@@ -26,8 +26,7 @@ pub fn caption(app: &App) -> String {
         Some(listing) => {
             let coverage =
                 app.results.profile().map(|profile| format!(" · {}", coverage(profile).replace(", ", " · ")));
-            let provenance =
-                code.builds.get(&code.listed).and_then(|build| build.current.provenance.as_ref());
+            let provenance = code.builds.get(code.listed).and_then(|build| build.current.provenance.as_ref());
             let compiler =
                 provenance.map(|provenance| format!(" · {}", provenance.compiler)).unwrap_or_default();
             format!(

@@ -2,35 +2,33 @@
 //! from the last build.
 
 mod actions;
+mod builds;
 mod content;
 mod draw;
+mod files;
 pub mod heat;
 mod listing;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
-use std::sync::Arc;
 
 pub use actions::{file_and_line, search};
+use builds::{Build, Builds, StepKey};
+pub use files::read;
 use listing::{Kind, Listing};
 use ratatui::layout::{Position, Rect};
 
 use super::{Modes, PaneSpec};
 use crate::blob::Blob;
 use crate::diagnostic::Place;
-use crate::ids::VariantId;
-use crate::kernel::{Artifact, Entry, Format, SourceFile};
-use crate::lab::Prepared;
-use crate::log::LogFailure;
+use crate::kernel::{Entry, Format};
 use crate::tui::app::App;
 use crate::tui::motion::Motion;
-use crate::tui::results::{Results, Selection};
+use crate::tui::results::Results;
 use crate::tui::widgets;
 
 /// How many columns one key scrolls sideways.
 const SCROLL_COLUMNS: usize = 8;
-/// A file that only an error or the profile names is not shown if it is larger than this.
-const MAX_FILE_BYTES: u64 = 16 << 20;
 
 pub static SPEC: PaneSpec = PaneSpec {
     name: "Code",
@@ -61,7 +59,7 @@ pub struct Code {
     listed: StepKey,
     /// The kernel entry that the SASS listing disassembles.
     entry: Option<String>,
-    builds: HashMap<StepKey, Build>,
+    builds: Builds,
     /// The files that an error or the profile points into, as they were when it was reported.
     from_disk: BTreeMap<String, Blob>,
     /// Whether the last run had a profile.
@@ -73,35 +71,14 @@ pub struct Code {
     area: Rect,
 }
 
-/// What one step was built into, now and before.
-#[derive(Clone)]
-struct Build {
-    current: Arc<Artifact>,
-    /// The last artifact that differed from `current`.
-    previous: Option<Arc<Artifact>>,
-}
-
-/// Identifies one step of one variant.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-struct StepKey {
-    variant: VariantId,
-    step: usize,
-}
-
-impl StepKey {
-    fn of(selection: Selection) -> Self {
-        Self { variant: selection.variant_id, step: selection.step_index }
-    }
-}
-
 impl Code {
     /// Updates the listings for a new report. Returns whether the most severe error is in one of them, and so in
     /// view.
     pub fn on_new_report(&mut self, results: &Results) -> bool {
-        let rebuilt = results.current().is_some_and(|selection| self.record_builds(selection.prepared));
-        let error = error_place_in_code(results);
+        let rebuilt = results.current().is_some_and(|selection| self.builds.record(selection.prepared));
+        let error = files::error_place_in_code(results);
         let had_files = !self.from_disk.is_empty();
-        self.from_disk = read_named_files(results, error);
+        self.from_disk = files::read_named_files(results, error);
         if rebuilt || had_files || !self.from_disk.is_empty() {
             self.replace_listings(results);
         }
@@ -116,28 +93,11 @@ impl Code {
         error.is_some_and(|place| self.show(place))
     }
 
-    /// Records each step's artifact, and returns whether any has changed.
-    fn record_builds(&mut self, prepared: &Prepared) -> bool {
-        let mut changed = false;
-        for (variant_id, variant) in VariantId::enumerate(&prepared.plan.variants) {
-            for (step_index, step) in variant.steps.iter().enumerate() {
-                let Some(current) = prepared.artifact_of(step) else { continue };
-                let key = StepKey { variant: variant_id, step: step_index };
-                let previous = self.builds.get(&key).map(|build| build.current.clone());
-                if previous.as_ref().is_none_or(|previous| !same_texts(previous, current)) {
-                    self.builds.insert(key, Build { current: current.clone(), previous });
-                    changed = true;
-                }
-            }
-        }
-        changed
-    }
-
     /// Replaces the listings with those of the selected step, keeping the user's place in each.
     fn replace_listings(&mut self, results: &Results) {
         self.listed = results.planned().map(StepKey::of).unwrap_or_default();
         let mut listings = Vec::new();
-        if let Some(Build { current, .. }) = self.builds.get(&self.listed) {
+        if let Some(Build { current, .. }) = self.builds.get(self.listed) {
             let sources = current
                 .sources
                 .iter()
@@ -215,7 +175,7 @@ impl Code {
             return None;
         }
         listing.entry = Some(entry.name.clone());
-        let in_source = || self.builds.get(&self.listed)?.current.definitions().remove(&entry.name);
+        let in_source = || self.builds.get(self.listed)?.current.definitions().remove(&entry.name);
         let place = if listing.kind == Kind::Source { in_source() } else { entry.place.clone() };
         place.filter(|place| place.file == listing.name).map(|place| place.line)
     }
@@ -223,38 +183,6 @@ impl Code {
     fn listing(&self) -> Option<&Listing> {
         self.listings.get(self.shown)
     }
-}
-
-fn texts(artifact: &Artifact) -> impl Iterator<Item = &SourceFile> {
-    artifact.sources.iter().chain(&artifact.ptx)
-}
-
-fn same_texts(a: &Artifact, b: &Artifact) -> bool {
-    a.image.id() == b.image.id()
-        && texts(a).map(|file| file.text.id()).eq(texts(b).map(|file| file.text.id()))
-}
-
-/// Returns the place of the most severe error that has one, unless that is in the workspace.
-fn error_place_in_code(results: &Results) -> Option<&Place> {
-    let errors = results.diagnostics.iter().filter(|diagnostic| diagnostic.is_error());
-    let place = errors.filter_map(|error| error.place.as_ref()).next()?;
-    (place.line > 0 && Path::new(&place.file) != results.latest.as_ref()?.path).then_some(place)
-}
-
-/// Reads the files that an error or the profile points into. PTX with line info names its source, which no build
-/// has read.
-fn read_named_files(results: &Results, error: Option<&Place>) -> BTreeMap<String, Blob> {
-    let profiled = results.profile().into_iter().flat_map(|profile| &profile.source).map(|line| &line.place);
-    let names: BTreeSet<&String> = profiled.chain(error).map(|place| &place.file).collect();
-    names.into_iter().filter_map(|file| Some((file.clone(), read(&results.on_disk(file)?)?))).collect()
-}
-
-/// Reads a source file, unless it is too large to show.
-pub fn read(path: &Path) -> Option<Blob> {
-    if std::fs::metadata(path).or_log("find a source file's size")?.len() > MAX_FILE_BYTES {
-        return None;
-    }
-    std::fs::read(path).or_log("read a source file").map(Blob::new)
 }
 
 /// Follows the selected step, makes the rows of the shown listing, and scrolls it to its cursor.

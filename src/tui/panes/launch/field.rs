@@ -7,11 +7,12 @@ use ratatui::style::Stylize;
 use super::values::Scope;
 use super::{Path, draw, rows, schema};
 use crate::diagnostic::{Code, Diagnostic};
+use crate::report::diagnostics::message_with_help;
 use crate::tui::app::App;
 use crate::tui::chrome::footer::Hint;
 use crate::tui::deferred::Deferred;
-use crate::tui::file::TrialPlanner;
 use crate::tui::overlays::{self, Flow, Overlay};
+use crate::tui::trial_plan::TrialPlanner;
 use crate::tui::widgets::syntax::Language;
 use crate::tui::widgets::{self, TextBox};
 use crate::tui::{file, theme};
@@ -58,13 +59,13 @@ impl FieldEdit {
     /// Plans the workspace with the input in place, and returns the field's value or the error that applies
     /// best.
     fn evaluate(&self, planner: &TrialPlanner, text: &str) -> Outcome {
-        let edited = self.applied(text).map_err(|refusal| file::message_with_help(&refusal))?;
+        let edited = self.applied(text).map_err(|refusal| message_with_help(&refusal))?;
         let trial_plan = planner.plan(&edited);
         let document = Document::parse("", &edited).ok();
         let line = document.as_ref().and_then(|document| Some(document.get(&self.path)?.line));
         let own = trial_plan.errors.iter().find(|error| error.place.as_ref().map(|place| place.line) == line);
         if let Some(error) = own.or(trial_plan.errors.first()) {
-            return Err(file::message_with_help(error));
+            return Err(message_with_help(error));
         }
         let (Some(document), Some(plan), Some(selection)) = (document, trial_plan.plan, planner.selection())
         else {

@@ -1,9 +1,11 @@
 //! The `+` and `-` commands, which move a field to the nearest value that still gives a legal launch.
 
 use super::{Path, schema, selected};
+use crate::report::diagnostics::message_with_help;
 use crate::tui::app::App;
 use crate::tui::file;
 use crate::tui::motion::Direction::{self, Backward, Forward};
+use crate::tui::trial_plan::TrialPlanner;
 use crate::workspace::{Document, edit};
 
 /// How many values are tried before giving up.
@@ -45,12 +47,11 @@ fn next_value(app: &App, path: Path, direction: Direction) -> Result<(Path, Stri
         candidates(document, &path, current, direction)?
     };
 
-    let planner = file::TrialPlanner::of(app);
+    let planner = TrialPlanner::of(app);
     let existing_errors = planner.plan(file.text()).errors;
     let mut error = None;
     for value in candidates.into_iter().take(MAX_ATTEMPTS) {
-        let edited =
-            edit::set(file.text(), &path, &value).map_err(|error| file::message_with_help(&error))?;
+        let edited = edit::set(file.text(), &path, &value).map_err(|error| message_with_help(&error))?;
         let errors = planner.plan(&edited).errors;
         // Only new errors count, so that a workspace which already has some can be stepped out of them.
         if errors.len() <= existing_errors.len() {

@@ -9,10 +9,10 @@ use ratatui::layout::Rect;
 use super::{DEFAULT_SPEC, PaneSpec};
 use crate::diagnostic::{Diagnostic, Severity, Status};
 use crate::lab::{Event, Report};
+use crate::report::diagnostics::message_with_help;
 use crate::report::words;
 use crate::tui::app::App;
 use crate::tui::commands::Command;
-use crate::tui::file;
 use crate::tui::motion::Direction::{self, Backward, Forward};
 use crate::tui::motion::Motion;
 use crate::tui::overlays::prompt::Prompt;
@@ -91,7 +91,7 @@ impl Log {
                 let names: String = names.into_iter().map(|name| format!(" · {}", name.display())).collect();
                 self.push(Kind::Heading, &format!("run {number}{names}"));
             }
-            Event::Notice(notice) => self.push(Kind::Detail, &file::message_with_help(notice)),
+            Event::Notice(notice) => self.push(Kind::Detail, &message_with_help(notice)),
             Event::Explained(report) => self.on_explained(report),
             Event::Log(text) => self.push(Kind::Output, text),
             Event::Report(report) => self.on_report(report, results),

@@ -11,9 +11,10 @@ use self::window::Zoom;
 use super::{DEFAULT_SPEC, Modes, NOTHING_YET, PaneSpec};
 use crate::diagnostic::Code;
 use crate::outcome::{BlockChoice, BlockDetail, Timeline};
+use crate::report::diagnostics::as_sentence;
 use crate::tui::app::App;
 use crate::tui::commands::Command;
-use crate::tui::{file, widgets};
+use crate::tui::widgets;
 
 pub static SPEC: PaneSpec = PaneSpec {
     name: "Timeline",
@@ -82,7 +83,7 @@ fn why_empty(app: &App) -> String {
     let refusals = Vec::from_iter(all.filter(|diagnostic| diagnostic.code == Code::NoTimeline));
     let place = selection.step().map(|step| &step.place);
     match refusals.iter().find(|refusal| refusal.place.as_ref() == place).or(refusals.first()) {
-        Some(refusal) => file::as_sentence(refusal),
+        Some(refusal) => as_sentence(refusal),
         None if !app.options.probes.timeline => "Explaining is off. X turns it on.".into(),
         None => "The timeline is recorded once the time has settled.".into(),
     }

@@ -1,18 +1,22 @@
 //! What the lab has reported so far. The last results are kept when a later run gives none, as after saving a
 //! broken file.
 
+mod past;
+mod selection;
+
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use self::past::PastRun;
+pub use self::selection::{OwnedSelection, Selection};
 use crate::diagnostic::{Diagnostic, Place, Status};
 use crate::gpu::Gpu;
 use crate::ids::VariantId;
-use crate::kernel::Artifact;
-use crate::lab::{Event, Phase, Prepared, Report};
+use crate::lab::{Event, Phase, Report};
 use crate::outcome::{Assurance, DeviceInfo, LaunchReport, Profile, VariantResult};
-use crate::plan::{Step, Variant};
+use crate::plan::Step;
 use crate::report::words;
 
 const MAX_HISTORY: usize = 200;
@@ -39,61 +43,6 @@ pub struct Results {
     pub variant: VariantId,
     /// The position of the step that the panes show.
     pub step: usize,
-}
-
-/// What the history chart needs of an earlier run.
-pub struct PastRun {
-    pub number: u64,
-    pub status: Status,
-    variants: Vec<PastVariant>,
-}
-
-/// How one variant ended in an earlier run.
-struct PastVariant {
-    name: Option<String>,
-    status: Status,
-    median_us: Option<f64>,
-}
-
-impl PastRun {
-    fn of(report: &Report) -> Self {
-        let variants = report.variants().map(|(variant, result)| PastVariant {
-            name: variant.name.clone(),
-            status: report.status_of(result),
-            median_us: median_us(result),
-        });
-        Self { number: report.number, status: report.status, variants: variants.collect() }
-    }
-
-    /// Returns a variant's status and median time in this run.
-    pub fn outcome(&self, variant: &Variant) -> (Status, Option<f64>) {
-        let found = self.variants.iter().find(|past| past.name == variant.name);
-        found.map_or((self.status, None), |past| (past.status, past.median_us))
-    }
-}
-
-/// One report, narrowed to the selected variant and step.
-#[derive(Clone, Copy)]
-pub struct Selection<'a> {
-    pub report: &'a Report,
-    pub prepared: &'a Prepared,
-    pub variant_id: VariantId,
-    pub variant: &'a Variant,
-    pub step_index: usize,
-    pub result: Option<&'a VariantResult>,
-}
-
-/// A selection that holds its report, so that another thread can use it.
-pub struct OwnedSelection {
-    report: Arc<Report>,
-    variant: VariantId,
-    step: usize,
-}
-
-impl OwnedSelection {
-    pub fn get(&self) -> Option<Selection<'_>> {
-        Selection::of(&self.report, self.variant, self.step)
-    }
 }
 
 impl Results {
@@ -172,7 +121,7 @@ impl Results {
 
     /// Works like `planned`, for use on another thread.
     pub fn planned_owned(&self) -> Option<OwnedSelection> {
-        Some(OwnedSelection { report: self.planned.clone()?, variant: self.variant, step: self.step })
+        Some(OwnedSelection::new(self.planned.clone()?, self.variant, self.step))
     }
 
     /// Returns the selection in the last report that had results, and the selected variant's result.
@@ -238,52 +187,6 @@ impl Results {
 
     fn selection<'a>(&self, report: &'a Report) -> Option<Selection<'a>> {
         Selection::of(report, self.variant, self.step)
-    }
-}
-
-impl<'a> Selection<'a> {
-    fn of(report: &'a Report, variant: VariantId, step: usize) -> Option<Self> {
-        let prepared = report.prepared.as_deref()?;
-        let variant_id = variant.min(VariantId(prepared.plan.variants.len().checked_sub(1)?));
-        let variant = &prepared.plan.variants[variant_id];
-        let step_index = step.min(variant.steps.len().saturating_sub(1));
-        Some(Selection {
-            report,
-            prepared,
-            variant_id,
-            variant,
-            step_index,
-            result: report.results.get(variant_id.0),
-        })
-    }
-
-    pub fn step(&self) -> Option<&'a Step> {
-        self.variant.steps.get(self.step_index)
-    }
-
-    pub fn launch(&self) -> Option<&'a LaunchReport> {
-        self.result?.launches.get(self.step_index)
-    }
-
-    /// Returns the build artifact that a step launches, if it launches a kernel.
-    pub fn artifact(&self) -> Option<&'a Arc<Artifact>> {
-        self.prepared.artifact_of(self.step()?)
-    }
-
-    /// Returns the baseline's name, such as `run 13` or a variant's name.
-    pub fn baseline_name(&self) -> String {
-        format!("{}{}", if self.report.pinned { "pinned " } else { "" }, self.report.baseline_name())
-    }
-
-    /// Returns the names of the variant and the step, where there are several to tell apart.
-    pub fn label(&self) -> String {
-        let mut names = Vec::from_iter(self.variant.name.as_deref());
-        if self.variant.steps.len() > 1
-            && let Some(step) = self.step()
-        {
-            names.push(&step.name);
-        }
-        names.join(" · ")
     }
 }
 

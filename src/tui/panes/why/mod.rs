@@ -1,5 +1,7 @@
 //! The Why pane, which shows the figures behind the sentence, beside the baseline's.
 
+mod tables;
+
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::{Color, Stylize};
@@ -7,10 +9,10 @@ use ratatui::text::Line;
 
 use super::{DEFAULT_SPEC, Modes, NOTHING_YET, Pane, PaneSpec};
 use crate::diagnostic::Place;
-use crate::explain;
 use crate::lab::{self, Phase, Probes};
-use crate::outcome::{Counters, Explanation, Figures};
-use crate::report::{counters, explanation};
+use crate::outcome::Explanation;
+use crate::report::diagnostics::as_sentence;
+use crate::report::explanation;
 use crate::tui::app::App;
 use crate::tui::chrome::why as sentence;
 use crate::tui::commands::Command;
@@ -19,8 +21,8 @@ use crate::tui::overlays::yaml;
 use crate::tui::results::Selection;
 use crate::tui::{file, theme, widgets};
 
-/// The column of changes is left out unless the labels then keep this many columns.
-const MIN_LABEL_WIDTH: usize = 30;
+/// A narrower pane shows the figures first, since the sentence is on the screen already.
+const WORDS_FIRST_WIDTH: usize = 60;
 
 pub static SPEC: PaneSpec = PaneSpec {
     name: "Why",
@@ -53,13 +55,6 @@ pub struct Why {
     /// The number of lines at the last frame, and how many were in view.
     lines: usize,
     page: usize,
-}
-
-/// A table's heading, and its rows in the form of `counters::rows`.
-struct Table {
-    heading: &'static str,
-    rows: Vec<[String; 4]>,
-    has_baseline: bool,
 }
 
 /// Turns the probes that follow each save on or off.
@@ -122,17 +117,16 @@ fn lines(app: &App, width: usize) -> Vec<Line<'static>> {
                 .flat_map(|try_| paragraph(&format!("Try: {try_}."), theme::VALUE)),
         );
     }
-    let tables = tables(found, selection.step_index, app.panes.why.shows_all);
+    let tables = tables::of_step(found, selection.step_index, app.panes.why.shows_all);
     let name = selection.report.baseline_name();
-    // A small pane shows the figures without scrolling, since the sentence is on the screen already.
-    let words_come_first = tables.is_empty() || app.layout.why.is_empty() || width >= 60;
+    let words_come_first = tables.is_empty() || app.layout.why.is_empty() || width >= WORDS_FIRST_WIDTH;
     parts.extend(tables.iter().map(|table| table.lines(&tables, &name, width)));
     parts.insert(if words_come_first { 0 } else { parts.len() }, words);
     let basis =
         found.reason().map(|reason| format!("The sentence rests on {}.", explanation::basis(reason.basis)));
     parts.extend(basis.map(|basis| paragraph(&basis, theme::MUTED)));
     for warning in &found.missing {
-        parts.push(paragraph(&file::as_sentence(warning), theme::MUTED));
+        parts.push(paragraph(&as_sentence(warning), theme::MUTED));
     }
     if !app.options.probes.any() || app.results.phase == Some(Phase::Explaining) {
         parts.push(paragraph(why_empty(app), theme::MUTED));
@@ -148,79 +142,6 @@ fn why_empty(app: &App) -> &'static str {
         (_, Some(Phase::Explaining)) => "Finding out why…",
         (_, Some(_)) => "This follows once the verdict has settled.",
         (_, None) => "This result was not explained: it has no launch, or it was cut short.",
-    }
-}
-
-fn tables(found: &Explanation, step: usize, shows_all: bool) -> Vec<Table> {
-    let Some(own) = found.figures.get(step) else { return Vec::new() };
-    let baseline = found.baseline_of(step);
-    let profiled = |figures: &Figures| figures.profile.as_deref().map(explain::as_counters);
-    let mut tables = Vec::new();
-    if let Some(counted) = &own.counters {
-        let earlier = baseline.and_then(|baseline| baseline.counters.as_ref());
-        tables.push(Table::of_counters("counters", counted, earlier, shows_all));
-    } else if let Some(counted) = profiled(own) {
-        let earlier = baseline.and_then(profiled);
-        tables.push(Table::of_counters("counted on the CPU", &counted, earlier.as_ref(), shows_all));
-    }
-    let mut rows = explanation::stall_rows(own, baseline);
-    let has_baseline = rows.iter().any(|[_, _, earlier, _]| !earlier.is_empty());
-    rows.retain(|[.., change]| shows_all || !has_baseline || !change.is_empty());
-    if !rows.is_empty() {
-        tables.push(Table { heading: "warps were", rows, has_baseline });
-    }
-    tables
-}
-
-impl Table {
-    fn of_counters(
-        heading: &'static str,
-        own: &Counters,
-        baseline: Option<&Counters>,
-        shows_all: bool,
-    ) -> Self {
-        let rows = match baseline {
-            Some(baseline) if !shows_all => explanation::largest_changes(own, baseline),
-            _ => counters::rows(own, baseline),
-        };
-        Self { heading, rows, has_baseline: baseline.is_some() }
-    }
-
-    /// Lays the table out in the same columns as the others in `all`. Its labels also get any that it leaves empty.
-    fn lines(&self, all: &[Self], baseline_name: &str, width: usize) -> Vec<Line<'static>> {
-        let name = if self.has_baseline { widgets::clipped(baseline_name, 12) } else { String::new() };
-        let heading =
-            [self.heading.into(), if self.has_baseline { "now" } else { "" }.into(), name, String::new()];
-        let rows = || all.iter().flat_map(|table| &table.rows).chain([&heading]);
-        let [label, now, before, mut change] =
-            [0, 1, 2, 3].map(|column| rows().map(|row| widgets::width(&row[column])).max().unwrap_or(0));
-        let gapped = |width: usize| if width > 0 { width + 2 } else { 0 };
-        if MIN_LABEL_WIDTH.min(label) + gapped(now) + gapped(before) + gapped(change) > width {
-            change = 0;
-        }
-        let [now, before, change] = [now, before, change].map(gapped);
-        let label = label.min(width.saturating_sub(now + before + change));
-        let (label, before) = if self.has_baseline { (label, before) } else { (label + before, 0) };
-        let line = |row: &[String; 4]| {
-            let is_cut = widgets::width(&row[0]) > label;
-            let name = if is_cut {
-                row[0].replace("shared-memory", "shared").replace("waiting for", "awaiting")
-            } else {
-                row[0].clone()
-            };
-            Line::from(vec![
-                widgets::padded(&name, label).into(),
-                format!("{:>before$}", row[2]).fg(theme::MUTED),
-                format!("{:>now$}", row[1]).into(),
-                format!("{:>change$}", if change > 0 { &row[3] } else { "" }).fg(theme::SPECIAL),
-            ])
-        };
-        let mut lines = vec![line(&heading).bold()];
-        lines.extend(self.rows.iter().map(line));
-        if self.rows.is_empty() {
-            lines.push("none differs by more than 3%".fg(theme::MUTED).into());
-        }
-        lines
     }
 }
 

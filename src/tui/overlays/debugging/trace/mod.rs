@@ -1,5 +1,7 @@
 //! Shows where a value came from, as a tree whose rows can be opened further or stopped at.
 
+mod page;
+
 use std::cell::Cell;
 use std::rc::Rc;
 
@@ -9,10 +11,11 @@ use ratatui::layout::{Position, Rect};
 use ratatui::style::{Modifier, Stylize};
 use ratatui::text::{Line, Span};
 
+use self::page::Page;
 use super::asking::Asking;
 use super::stepper::Stepper;
 use crate::lab::{Event, TraceRequest};
-use crate::outcome::{Execution, Insight, Location, Question, Row, RowKind, Subject, Trace, TraceQuery};
+use crate::outcome::{Insight, Location, Question, Subject, TraceQuery};
 use crate::report::diagnostics::SourceFiles;
 use crate::report::trace as words;
 use crate::tensor::Number;
@@ -52,65 +55,6 @@ pub struct TraceView {
     list: Rect,
 }
 
-struct Page {
-    trace: Trace,
-    selected: usize,
-    top: usize,
-}
-
-impl Page {
-    /// Returns the number of rows or, if no thread wrote the subject, of neighbours.
-    fn len(&self) -> usize {
-        if self.trace.writer.is_some() { self.trace.rows.len() } else { self.trace.neighbours.len() }
-    }
-
-    fn row(&self) -> Option<&Row> {
-        self.trace.rows.get(self.selected).filter(|_| self.trace.writer.is_some())
-    }
-
-    fn execution(&self) -> Option<&Execution> {
-        match self.row() {
-            Some(row) => row.execution.as_ref(),
-            None => self.trace.neighbours.get(self.selected).map(|neighbour| &neighbour.writer),
-        }
-    }
-
-    fn lines(&self) -> Vec<Line<'static>> {
-        if self.trace.writer.is_none() {
-            let cells = self.trace.neighbours.iter().map(|neighbour| {
-                let writer = &neighbour.writer;
-                let by = format!("by {}{}", writer.thread_name, words::stage(writer));
-                let place = words::short(&writer.place).fg(theme::MUTED);
-                vec![
-                    neighbour.element.clone().into(),
-                    neighbour.value.clone().fg(theme::VALUE),
-                    place,
-                    by.into(),
-                ]
-            });
-            return widgets::table(cells.collect());
-        }
-        let tree = words::tree(&self.trace.rows);
-        let cells = tree.iter().map(|line| {
-            let is_finite = !["NaN", "inf", "-inf"].contains(&line.value.as_str());
-            let value = line.value.clone().fg(if is_finite { theme::VALUE } else { theme::BAD });
-            vec![value, line.place.clone().fg(theme::MUTED), Span::default()]
-        });
-        let mut lines = widgets::table(cells.collect());
-        for ((line, parts), row) in lines.iter_mut().zip(tree).zip(&self.trace.rows) {
-            let text = match row.kind {
-                RowKind::Operation | RowKind::Transfer => row.text.clone().into(),
-                RowKind::Input => row.text.clone().fg(theme::GOOD),
-                RowKind::Unwritten => row.text.clone().fg(theme::BAD),
-                RowKind::Fold => row.text.clone().fg(theme::SPECIAL),
-                RowKind::Unfollowed => row.text.clone().fg(theme::WARNING),
-            };
-            line.extend([parts.branches.fg(theme::FRAME), text, parts.context.fg(theme::MUTED)]);
-        }
-        lines
-    }
-}
-
 impl TraceView {
     pub fn new(asking: Asking, subject: Subject) -> Self {
         Self {
@@ -134,14 +78,10 @@ impl TraceView {
         let wrapped = |text: &str| widgets::wrapped(text, inside.width.into());
         let trace = &page.trace;
         self.heading.clear();
-        for (position, text) in
-            words::heading(trace, self.outcome.get().want, &mut self.sources).iter().enumerate()
-        {
-            // A line of source is shown below, for whichever row is selected.
-            if !text.starts_with(' ') {
-                let style = if position == 0 { Modifier::BOLD } else { Modifier::empty() };
-                self.heading.extend(wrapped(text).into_iter().map(|line| Line::styled(line, style)));
-            }
+        // The heading quotes no source, since that of the selected row is shown below.
+        for (position, text) in words::heading(trace, self.outcome.get().want, |_| None).iter().enumerate() {
+            let style = if position == 0 { Modifier::BOLD } else { Modifier::empty() };
+            self.heading.extend(wrapped(text).into_iter().map(|line| Line::styled(line, style)));
         }
         if matches!(self.subject, Subject::Element { .. })
             && let Some(warning) = self.asking.report.disagreement(trace, self.outcome.get().got)
