@@ -1,7 +1,5 @@
 //! Shows a launch's line profile as text: its findings, then a table of the counts for each line of the kernel.
 
-use std::path::Path;
-
 use crate::outcome::{Counts, LineCounts, Profile};
 use crate::text;
 
@@ -54,9 +52,8 @@ pub fn at_most(counts: &Counts) -> &'static str {
 }
 
 fn label(LineCounts { place, instruction, .. }: &LineCounts) -> String {
-    let file = Path::new(&place.file).file_name().unwrap_or_default().display();
     let instruction = instruction.as_ref().map(|instruction| format!(" {instruction:.24}"));
-    format!("{file}:{}{}", place.line, instruction.unwrap_or_default())
+    place.without_folder() + &instruction.unwrap_or_default()
 }
 
 fn row(label: String, counts: &Counts) -> [String; 7] {

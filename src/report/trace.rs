@@ -105,7 +105,7 @@ pub fn heading(
             }
             None => lines.push(format!("the {made} comes from {}", row.text)),
         }
-        let mut route = Vec::from_iter(maker.route.iter().take(MAX_ROUTE).map(short));
+        let mut route = Vec::from_iter(maker.route.iter().take(MAX_ROUTE).map(Place::without_folder));
         if maker.route.len() > MAX_ROUTE {
             route.push(counted((maker.route.len() - MAX_ROUTE) as u64, "more line"));
         }
@@ -160,7 +160,7 @@ pub fn tree(rows: &[Row]) -> Vec<TreeLine> {
         let user = ancestors.iter().rev().find_map(|(parent, _)| rows[*parent].execution.as_ref());
         lines.push(TreeLine {
             value: row.value.clone().unwrap_or_default(),
-            place: row.execution.as_ref().map_or(String::new(), |at| short(&at.place)),
+            place: row.execution.as_ref().map_or(String::new(), |at| at.place.without_folder()),
             branches: format!("{indent}{branch}"),
             context: match (&row.execution, user) {
                 (Some(at), Some(user)) if row.kind != RowKind::Fold => context(at, user),
@@ -197,15 +197,6 @@ pub fn stage(at: &Execution) -> String {
         (None, Some(round)) => format!(" in round {round}"),
         (None, None) => String::new(),
     }
-}
-
-/// Writes a place without its folder.
-pub fn short(place: &Place) -> String {
-    format!("{}:{}", base_name(&place.file), place.line)
-}
-
-pub fn base_name(file: &str) -> &str {
-    file.rsplit('/').next().unwrap_or(file)
 }
 
 fn quoted(place: &Place, sources: &mut SourceFiles) -> Option<String> {

@@ -1,6 +1,5 @@
 //! Says where each warp of a halted block is, for `klab trace` and for the debugger.
 
-use super::trace::short;
 use crate::outcome::{PathState, Stop};
 use crate::text::columns;
 
@@ -54,7 +53,7 @@ pub fn table(stop: &Stop) -> Vec<WarpRow> {
         for PathState { lanes, place, waiting } in &first.paths {
             let who = if *lanes == u32::MAX { name.clone() } else { format!("{name}, {}", lane_set(*lanes)) };
             let activity = waiting.clone().map_or(Activity::Ready, Activity::Waiting);
-            rows.push(WarpRow { who, place: short(place), activity });
+            rows.push(WarpRow { who, place: place.without_folder(), activity });
         }
     }
     rows

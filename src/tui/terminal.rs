@@ -16,6 +16,7 @@ use ratatui::Frame;
 use ratatui::backend::CrosstermBackend;
 
 use crate::log::LogFailure;
+use crate::text::base_name;
 
 /// Turns on reports of clicks and the wheel only. crossterm's own command also reports every movement, which
 /// would wake an idle UI.
@@ -146,7 +147,7 @@ pub fn restore() {
 
 /// Returns whether an editor is known to read `+12` as a line number. Others would open it as a file.
 fn accepts_line_argument(editor: &str) -> bool {
-    let program = editor.split_whitespace().next().and_then(|path| path.rsplit('/').next());
+    let program = editor.split_whitespace().next().map(base_name);
     let known = ["vi", "vim", "nvim", "nano", "emacs", "emacsclient", "micro", "kak", "hx"];
     program.is_some_and(|program| known.contains(&program))
 }

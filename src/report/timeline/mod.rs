@@ -2,8 +2,6 @@
 
 mod perfetto;
 
-use std::path::Path;
-
 pub use perfetto::perfetto;
 
 use super::words::percent;
@@ -43,8 +41,7 @@ pub fn facts(timeline: &Timeline) -> Vec<String> {
 
 /// Names a wait, as in `mbarrier at gemm.cu:121`.
 pub fn wait_name(wait: &Wait) -> String {
-    let file = Path::new(&wait.place().file).file_name().unwrap_or_default().to_string_lossy();
-    format!("{} at {}:{}", wait.kind.label(), text::printable(&file), wait.place().line)
+    format!("{} at {}", wait.kind.label(), text::printable(&wait.place().without_folder()))
 }
 
 fn who_waits(wait: &Wait) -> String {

@@ -7,6 +7,7 @@ use crate::diagnostic::Place;
 use crate::kernel::{self, SourceFile, sass};
 use crate::outcome::{Samples, Stalls};
 use crate::report::diagnostics::first_message;
+use crate::text::base_name;
 use crate::tui::widgets::MAX_DRAWN_BYTES;
 use crate::tui::widgets::syntax::Language;
 
@@ -149,7 +150,7 @@ fn source_column(instructions: &[Instruction], sources: &[SourceFile]) -> Option
     for ((file, line), positions) in positions_by(instructions, place_of) {
         files.entry(file).or_default().insert(line, positions);
     }
-    let only_name = files.keys().next()?.rsplit('/').next().unwrap_or_default().to_owned();
+    let only_name = base_name(files.keys().next()?).to_owned();
     let is_alone = files.len() == 1;
     let mut rows = Vec::new();
     for (file, mut positions) in files {

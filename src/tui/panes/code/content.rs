@@ -6,6 +6,7 @@ use crate::blob::Blob;
 use crate::gpu::Gpu;
 use crate::kernel::{self, Artifact, Entry};
 use crate::report::diagnostics::all_messages;
+use crate::text::base_name;
 use crate::tui::app::App;
 
 const NO_EARLIER_BUILD: &str = "No earlier build differs.";
@@ -99,7 +100,7 @@ fn compact_sass_line(line: &str) -> String {
     let marker = line.trim_start().strip_prefix("//## File \"").and_then(|rest| rest.split_once("\", line "));
     match marker {
         Some((path, line)) => {
-            let file = path.rsplit('/').next().unwrap_or(path);
+            let file = base_name(path);
             let line = line.split(' ').next().unwrap_or(line);
             format!("// {file}:{line}\n")
         }

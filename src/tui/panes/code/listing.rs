@@ -5,7 +5,7 @@ use std::time::Duration;
 use similar::{ChangeTag, TextDiff};
 
 use crate::blob::Blob;
-use crate::text::with_line_feeds;
+use crate::text::{base_name, with_line_feeds};
 use crate::tui::motion::Direction;
 use crate::tui::widgets::syntax::Language;
 
@@ -76,7 +76,7 @@ impl Listing {
     /// Returns the label of the listing's tab.
     pub fn tab(&self) -> &str {
         match self.kind {
-            Kind::Source => self.name.rsplit('/').next().unwrap_or(&self.name),
+            Kind::Source => base_name(&self.name),
             Kind::Ptx => "PTX",
             Kind::Sass => &self.name,
         }

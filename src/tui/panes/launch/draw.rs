@@ -10,6 +10,7 @@ use super::rows::{Fold, MAX_VALUE_BYTES, Row};
 use super::values::Scope;
 use super::{LaunchPane, parameters, schema};
 use crate::diagnostic::Diagnostic;
+use crate::text::base_name;
 use crate::tui::app::App;
 use crate::tui::widgets::syntax::{Language, highlight};
 use crate::tui::widgets::{self, put};
@@ -151,7 +152,7 @@ fn draw_row(app: &App, buffer: &mut Buffer, area: Rect, position: usize) {
                 && row.fold == Fold::Leaf
                 && widgets::width(path) > written_area.width.into() =>
         {
-            put(buffer, written_area, format!("…/{}", path.rsplit('/').next().unwrap_or(path)));
+            put(buffer, written_area, format!("…/{}", base_name(path)));
         }
         Some(written) => put(buffer, written_area, highlight(Language::Yaml, written)),
         None => put(buffer, written_area, "–".fg(theme::MUTED)),

@@ -2,7 +2,7 @@
 
 mod draw;
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::VecDeque;
 
 use ratatui::layout::Rect;
 
@@ -11,6 +11,7 @@ use crate::diagnostic::{Diagnostic, Severity, Status};
 use crate::lab::{Event, Report};
 use crate::report::diagnostics::message_with_help;
 use crate::report::words;
+use crate::text::base_name;
 use crate::tui::app::App;
 use crate::tui::commands::Command;
 use crate::tui::motion::Direction::{self, Backward, Forward};
@@ -86,9 +87,8 @@ impl Log {
                 self.printed_results = 0;
                 self.verdict_logged = false;
                 self.reuse_logged = false;
-                // One file may be watched under two spellings of its path.
-                let names = BTreeSet::from_iter(changed.iter().filter_map(|path| path.file_name()));
-                let names: String = names.into_iter().map(|name| format!(" · {}", name.display())).collect();
+                let names = changed.iter().filter_map(|path| path.file_name());
+                let names: String = names.map(|name| format!(" · {}", name.display())).collect();
                 self.push(Kind::Heading, &format!("run {number}{names}"));
             }
             Event::Notice(notice) => self.push(Kind::Detail, &message_with_help(notice)),
@@ -146,7 +146,7 @@ impl Log {
         if let Some(place) = &diagnostic.place {
             let place = results.short(place);
             // A profile's finding already starts with its place.
-            if !text.starts_with(place.rsplit('/').next().unwrap_or(&place)) {
+            if !text.starts_with(base_name(&place)) {
                 text = format!("{place}: {text}");
             }
         }

@@ -11,6 +11,7 @@ use super::data::{self, View};
 use crate::outcome::Stop;
 use crate::report::trace as words;
 use crate::report::warps::lane_set;
+use crate::text::base_name;
 use crate::tui::app::App;
 use crate::tui::widgets::syntax::{self, Language};
 use crate::tui::{overlays, theme, widgets};
@@ -65,7 +66,7 @@ impl Stepper {
             format!("  {thread}{}", words::stage(&stop.at)).into(),
             stop.callers
                 .first()
-                .map_or(String::new(), |at| format!("  called from {}", words::short(at)))
+                .map_or(String::new(), |at| format!("  called from {}", at.without_folder()))
                 .fg(theme::MUTED),
         ]);
         let mut mask = Line::from_iter(lanes);
@@ -124,7 +125,7 @@ impl Stepper {
             (&self.source, source, Language::Cpp, !is_in_ptx),
             (&self.ptx, ptx, Language::Assembly, is_in_ptx),
         ] {
-            label(buffer, area, vec![tab(words::base_name(&code.file), has_cursor, self.is_in_code)]);
+            label(buffer, area, vec![tab(base_name(&code.file), has_cursor, self.is_in_code)]);
             code.draw(buffer, area, language, &app.breakpoints, has_cursor && self.is_in_code);
         }
 

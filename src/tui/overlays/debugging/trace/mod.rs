@@ -101,7 +101,7 @@ impl TraceView {
         if let Some(at) = page.execution() {
             let source = self.sources.line(&at.place).filter(|_| at.place != at.ptx).unwrap_or_default();
             let code = syntax::highlight(Language::Cpp, source.trim()).into_iter();
-            let mut line = Line::from(format!("{}  ", words::short(&at.place)).fg(theme::ACCENT));
+            let mut line = Line::from(format!("{}  ", at.place.without_folder()).fg(theme::ACCENT));
             line.extend(code.map(|span| Span::styled(span.content.into_owned(), span.style)));
             let instruction = format!("{}{}: {}", at.thread_name, words::stage(at), at.instruction);
             self.detail = vec![line, instruction.fg(theme::MUTED).into()];

@@ -35,7 +35,7 @@ impl Page {
             let cells = self.trace.neighbours.iter().map(|neighbour| {
                 let writer = &neighbour.writer;
                 let by = format!("by {}{}", writer.thread_name, words::stage(writer));
-                let place = words::short(&writer.place).fg(theme::MUTED);
+                let place = writer.place.without_folder().fg(theme::MUTED);
                 vec![
                     neighbour.element.clone().into(),
                     neighbour.value.clone().fg(theme::VALUE),
