@@ -8,6 +8,13 @@ use crate::text;
 const HOTTEST_LINES: usize = 5;
 /// A state with less than this share of the samples, in both launches, gets no row.
 const MIN_STALL_SHARE: f64 = 0.02;
+const MEASURES_OF_TIME: [Counter; 5] = [
+    Counter::Duration,
+    Counter::CyclesElapsed,
+    Counter::MeanActiveCycles,
+    Counter::MinActiveCycles,
+    Counter::MaxActiveCycles,
+];
 
 /// Returns the sentence, the other reasons that are large enough, and what to try.
 pub fn lines(explanation: &Explanation) -> Vec<String> {
@@ -56,7 +63,8 @@ pub fn basis(basis: Basis) -> &'static str {
     }
 }
 
-/// Returns the rows of the counters that have changed, those that changed by the largest factor first.
+/// Returns the rows of the counters that have changed, those that changed by the largest factor first. Those that
+/// only measure the time come last, since the verdict has said that already.
 pub fn largest_changes(own: &Counters, baseline: &Counters) -> Vec<[String; 4]> {
     let factor = |counter: Counter| {
         // A count that was all but zero would otherwise lead with any small change.
@@ -66,6 +74,7 @@ pub fn largest_changes(own: &Counters, baseline: &Counters) -> Vec<[String; 4]> 
     };
     let mut changed = counters::changed(own, baseline);
     changed.sort_by(|a, b| factor(*b).total_cmp(&factor(*a)));
+    changed.sort_by_key(|counter| MEASURES_OF_TIME.contains(counter));
     changed.into_iter().filter_map(|counter| counters::row(counter, own, Some(baseline))).collect()
 }
 
@@ -123,4 +132,18 @@ pub fn sections(
     }
     sections.extend(figures.timeline.as_ref().map(|found| ("timeline", super::timeline::lines(found))));
     sections
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::outcome::Counter::{CyclesElapsed, Instructions, IssueRate};
+
+    #[test]
+    fn the_largest_change_leads_unless_it_only_repeats_the_time() {
+        let old = Counters::from_iter([(CyclesElapsed, 1e5), (IssueRate, 40.0), (Instructions, 1e6)]);
+        let new = Counters::from_iter([(CyclesElapsed, 9e5), (IssueRate, 20.0), (Instructions, 4e6)]);
+        let labels = Vec::from_iter(largest_changes(&new, &old).into_iter().map(|[label, ..]| label));
+        assert_eq!(labels, ["warp instructions", "issue rate", "cycles elapsed"]);
+    }
 }

@@ -46,12 +46,11 @@ pub fn draw(app: &App, buffer: &mut Buffer, slot: &Slot) {
     if spec.shows_results && app.results.stale().is_some() {
         return widgets::put_right(buffer, rest, " stale ".fg(theme::WARNING));
     }
-    // A caption that is too long loses whole parts from its end.
     let caption = (spec.caption)(app);
-    let ends = std::iter::once(caption.len()).chain(caption.rmatch_indices(" · ").map(|(at, _)| at));
-    let mut shorter = ends.filter(|end| *end > 0).map(|end| format!(" {} ", &caption[..end]));
-    if let Some(caption) = shorter.find(|caption| widgets::width(caption) <= rest.width.into()) {
-        widgets::put_right(buffer, rest, caption.fg(theme::MUTED));
+    let room = usize::from(rest.width).saturating_sub(2);
+    let caption = widgets::whole_parts(&caption, " · ", room);
+    if (1..=room).contains(&widgets::width(caption)) {
+        widgets::put_right(buffer, rest, format!(" {caption} ").fg(theme::MUTED));
     }
 }
 

@@ -68,12 +68,19 @@ fn columns(width: u16) -> usize {
     usize::from(width).saturating_sub(INDENT.len() + 1)
 }
 
-/// Returns the sentence. If it does not fit, the limit loses its figures, and then goes.
+/// Returns the sentence, with the limit on a line of its own where there is room. If it does not fit, the limit loses
+/// its figures, and then goes.
 fn longest_fitting(explanation: &Explanation, columns: usize, count: usize) -> String {
-    let whole = explanation.sentence().unwrap_or_default();
-    let (Some(change), Some(limit)) = (&explanation.change, &explanation.limit) else { return whole };
-    let bare_limit = limit.strip_prefix("Limited").and_then(|_| limit.split([',', ':']).next());
-    let shorter = bare_limit.map(|limit| format!("{change} {}.", limit.trim_end_matches('.')));
-    let mut forms = std::iter::once(whole).chain(shorter);
+    let (Some(change), Some(limit)) = (&explanation.change, &explanation.limit) else {
+        return explanation.sentence().unwrap_or_default();
+    };
+    let mut limits = vec![limit.clone()];
+    if limit.starts_with("Limited")
+        && let Some((bare, _)) = limit.split_once([',', ':'])
+    {
+        limits.push(format!("{bare}."));
+    }
+    let mut forms =
+        limits.iter().flat_map(|limit| [format!("{change}\n{limit}"), format!("{change} {limit}")]);
     forms.find(|form| widgets::wrapped(form, columns).len() <= count).unwrap_or(change.clone())
 }

@@ -80,6 +80,7 @@ fn the_sentence_comes_without_moving_a_pane_and_a_symptom_waits_for_all_the_figu
         "sentence_and_why_pane",
         explain(&mut harness, Cause::BankConflicts, false).press("8").screen()
     );
+    assert!(harness.sized(110, 30).heading().contains(&format!("{CHANGE}\n  Limited by latency: no unit")));
     assert!(harness.sized(200, 60).heading().contains(&format!("{CHANGE} Limited by latency: no unit")));
 }
 

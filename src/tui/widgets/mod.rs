@@ -43,6 +43,16 @@ pub fn clipped(text: &str, columns: usize) -> String {
     text.chars().take_while(fits).chain((columns > 0).then_some('…')).collect()
 }
 
+/// Drops whole parts from the end of a list until it fits in `columns` columns, but always keeps the first.
+pub fn whole_parts<'a>(mut list: &'a str, separator: &str, columns: usize) -> &'a str {
+    while width(list) > columns
+        && let Some((shorter, _)) = list.rsplit_once(separator)
+    {
+        list = shorter;
+    }
+    list
+}
+
 /// Cuts or pads text to exactly `columns` columns.
 pub fn padded(text: &str, columns: usize) -> String {
     let text = clipped(text, columns);

@@ -45,7 +45,9 @@ pub fn draw(screen: &StallsScreen, app: &App, buffer: &mut Buffer) {
     for (position, (column, view)) in table.columns.iter().zip(&screen.views).enumerate() {
         draw_column(buffer, column, view, selected, position == screen.focus, table.total_samples);
     }
-    widgets::put(buffer, widgets::split_bottom(inside, 1).1, describe(selected).fg(theme::VALUE));
+    let states = describe(selected);
+    let states = widgets::whole_parts(&states, " · ", inside.width.into());
+    widgets::put(buffer, widgets::split_bottom(inside, 1).1, states.fg(theme::VALUE));
     if app.results.stale().is_some() {
         theme::fade(buffer, inside);
     }

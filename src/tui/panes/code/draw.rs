@@ -54,7 +54,8 @@ pub fn draw(app: &App, buffer: &mut Buffer, area: Rect) {
     }
     let (area, foot) = areas(&app.results, area);
     if let Some((heat, row)) = heat_of(app, listing).zip(listing.rows().get(listing.cursor)) {
-        widgets::put(buffer, foot, heat.counts(row.line).fg(theme::VALUE));
+        let counts = heat.counts(row.line);
+        widgets::put(buffer, foot, widgets::whole_parts(&counts, " · ", foot.width.into()).fg(theme::VALUE));
     }
     widgets::put_lines(buffer, area, lines(app, listing, area).into_iter().map(|(_, line)| line));
     widgets::scrollbar(buffer, area, listing.top, listing.rows().len());

@@ -80,11 +80,8 @@ impl Roofline {
             None => "compute",
         };
         let origin = if self.0.is_measured { ", counted" } else { "" };
-        put(
-            buffer,
-            foot,
-            format!("{} FLOP/B: {bound} roof{origin}", text::significant(flops / bytes)).fg(theme::MUTED),
-        );
+        let note = format!("{} FLOP/B: {bound} roof{origin}", text::significant(flops / bytes));
+        put(buffer, foot, widgets::whole_parts(&note, ", ", foot.width.into()).fg(theme::MUTED));
     }
 }
 

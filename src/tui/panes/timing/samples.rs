@@ -112,7 +112,8 @@ fn figures(
     let interval = interval.map(|interval| format!("time {interval}"));
     let clocks = timing.clocks.as_ref().map(|clocks| format!("SM {} MHz", clocks.sm_mhz.0));
     let notes: Vec<String> = interval.into_iter().chain(clocks).collect();
-    put(buffer, row(area, 2), notes.join("   ").fg(theme::MUTED));
+    let notes = notes.join("   ");
+    put(buffer, row(area, 2), widgets::whole_parts(&notes, "   ", area.width.into()).fg(theme::MUTED));
 }
 
 /// Draws a histogram of the samples. A bin is one column or one tick of the GPU's clock, whichever is wider,

@@ -69,24 +69,31 @@ impl Table {
         let [now, before, change] = [now, before, change].map(gapped);
         let label = label.min(width.saturating_sub(now + before + change));
         let (label, before) = if self.has_baseline { (label, before) } else { (label + before, 0) };
-        let line = |[name, value, baseline_value, difference]: &[String; 4]| {
-            let name = if widgets::width(name) > label { abbreviated(name) } else { name.clone() };
-            Line::from(vec![
-                widgets::padded(&name, label).into(),
+        let lines_of = |[name, value, baseline_value, difference]: &[String; 4]| {
+            let name = if widgets::width(name) > label {
+                name.replace("shared-memory", "shared")
+            } else {
+                name.clone()
+            };
+            // The rest of a long label goes below it, indented so that it is not taken for a row.
+            let first = widgets::wrapped(&name, label).into_iter().next().unwrap_or_default();
+            let rest = name.strip_prefix(&first).unwrap_or_default().trim();
+            let mut lines = vec![Line::from(vec![
+                widgets::padded(first.trim_end(), label).into(),
                 format!("{baseline_value:>before$}").fg(theme::MUTED),
                 format!("{value:>now$}").into(),
                 format!("{:>change$}", if change > 0 { difference.as_str() } else { "" }).fg(theme::SPECIAL),
-            ])
+            ])];
+            if !rest.is_empty() {
+                lines.push(format!("  {rest}").into());
+            }
+            lines
         };
-        let mut lines = vec![line(&heading).bold()];
-        lines.extend(self.rows.iter().map(line));
+        let mut lines = Vec::from_iter(lines_of(&heading).into_iter().map(|line| line.bold()));
+        lines.extend(self.rows.iter().flat_map(lines_of));
         if self.rows.is_empty() {
             lines.push("none differs by more than 3%".fg(theme::MUTED).into());
         }
         lines
     }
-}
-
-fn abbreviated(label: &str) -> String {
-    label.replace("shared-memory", "shared").replace("waiting for", "awaiting")
 }
