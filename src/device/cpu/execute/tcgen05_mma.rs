@@ -64,7 +64,7 @@ impl<O: Observer + ?Sized> Executor<'_, O> {
     }
 
     /// Returns the rows of B. Each block of a pair holds half of its columns.
-    fn read_b(&mut self, issue: &Issue, ranks: Range<u32>) -> ExecResult<Vec<Vec<u64>>> {
+    fn read_b(&mut self, issue: &Issue, ranks: Range<u32>) -> ExecResult<Vec<Vec<u32>>> {
         let Issue { mma, instruction, lane, .. } = issue;
         let (shift, width) = (issue.zero_columns.shift(), instruction.n / ranks.len());
         let transposed = instruction.transposed[1];
@@ -91,13 +91,13 @@ impl<O: Observer + ?Sized> Executor<'_, O> {
     fn multiply_quarter(
         &mut self,
         issue: &Issue,
-        b: &[Vec<u64>],
+        b: &[Vec<u32>],
         rank: u32,
         quarter: &Quarter,
     ) -> ExecResult {
         let Issue { mma, ref instruction, lane, d, k, zero_columns } = *issue;
         let n = quarter.n.len();
-        let mut b: Vec<u64> = b.iter().map(|row| &row[quarter.n.clone()]).collect::<Vec<_>>().concat();
+        let mut b: Vec<u32> = b.iter().map(|row| &row[quarter.n.clone()]).collect::<Vec<_>>().concat();
         for column in (0..n).filter(|&column| zero_columns.zeroes(quarter.n.start / n, column)) {
             for row in b.chunks_mut(n) {
                 row[column] = 0;
@@ -123,7 +123,7 @@ impl<O: Observer + ?Sized> Executor<'_, O> {
         if accumulates {
             for (sums, row) in sums.chunks_mut(n).zip(quarter.rows.clone()) {
                 for (sum, column) in sums.iter_mut().zip(&*columns) {
-                    *sum = column[row].into();
+                    *sum = column[row];
                 }
             }
         }
@@ -144,14 +144,14 @@ impl<O: Observer + ?Sized> Executor<'_, O> {
             sums.chunks(n).zip(quarter.rows.clone()).filter(|(_, row)| cells.rows >> row & 1 != 0)
         {
             for (&sum, column) in sums.iter().zip(&mut *columns) {
-                column[row] = sum as u32;
+                column[row] = sum;
             }
         }
         Ok(())
     }
 
     /// Returns the quarter's rows of A.
-    fn read_a(&mut self, issue: &Issue, rank: u32, quarter: &Quarter) -> ExecResult<Vec<u64>> {
+    fn read_a(&mut self, issue: &Issue, rank: u32, quarter: &Quarter) -> ExecResult<Vec<u32>> {
         let Issue { mma, ref instruction, lane, k, .. } = *issue;
         let (element, transposed) = (instruction.arithmetic.a, instruction.transposed[0]);
         match mma.a {

@@ -102,12 +102,12 @@ impl SharedMatrix {
     }
 
     /// Reads A from the bytes of its chunks. Its rows run along K, so transposed lines are its columns.
-    pub fn unpack_a(&self, bytes: &[u8]) -> Vec<u64> {
+    pub fn unpack_a(&self, bytes: &[u8]) -> Vec<u32> {
         self.element.unpack(bytes, self.line_count(), self.transposed)
     }
 
     /// Reads B from the bytes of its chunks. Its columns run along K, so transposed lines are its rows.
-    pub fn unpack_b(&self, bytes: &[u8]) -> Vec<u64> {
+    pub fn unpack_b(&self, bytes: &[u8]) -> Vec<u32> {
         self.element.unpack(bytes, self.line_count(), !self.transposed)
     }
 

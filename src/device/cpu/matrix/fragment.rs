@@ -1,6 +1,7 @@
 //! Describes how the elements of a matrix are spread over the registers of a warp.
 //!
-//! Outside the registers, a matrix is a row-major list with the bits of each element in a `u64`.
+//! Outside the registers, a matrix is a row-major list of 32-bit *words*. An f64 takes two words, and any other element
+//! takes one.
 //!
 //! A *tile* here is the unit of a fragment layout, 8 rows that take one register or two of each lane. It has
 //! nothing to do with the tile of a tensor copy.
@@ -59,7 +60,7 @@ impl Element {
     }
 
     /// Flips the sign of each float in `matrix`.
-    pub fn negate(self, matrix: &mut [u64]) {
+    pub fn negate(self, matrix: &mut [u32]) {
         let sign_bit = 1 << if matches!(self, Self::Padded(_)) { 5 } else { self.bits() - 1 };
         for bits in matrix {
             *bits ^= sign_bit;
@@ -72,40 +73,65 @@ impl Element {
     }
 
     /// Reads a matrix from `bytes`, which hold `lines` packed rows, or columns if `as_columns` is set.
-    pub fn unpack(self, bytes: &[u8], lines: usize, as_columns: bool) -> Vec<u64> {
-        fn whole_bytes<const SIZE: usize>(bytes: &[u8]) -> Vec<u64> {
-            let widen =
-                |bytes: &[u8; SIZE]| u64::from_le_bytes(std::array::from_fn(|i| *bytes.get(i).unwrap_or(&0)));
-            bytes.as_chunks().0.iter().map(widen).collect()
-        }
-        let elements = match self.bits() {
-            8 => whole_bytes::<1>(bytes),
-            16 => whole_bytes::<2>(bytes),
-            32 => whole_bytes::<4>(bytes),
-            64 => whole_bytes::<8>(bytes),
+    #[inline(always)]
+    pub fn unpack(self, bytes: &[u8], lines: usize, as_columns: bool) -> Vec<u32> {
+        let words: Vec<u32> = match self.bits() {
+            8 => bytes.iter().map(|&byte| byte.into()).collect(),
+            16 => bytes.as_chunks().0.iter().map(|&bytes| u16::from_le_bytes(bytes).into()).collect(),
+            32 | 64 => bytes.as_chunks().0.iter().map(|&bytes| u32::from_le_bytes(bytes)).collect(),
             bits => {
-                let element = |bit: usize| u64::from(bytes[bit / 8]) >> (bit % 8) & ((1 << bits) - 1);
+                let element = |bit: usize| u32::from(bytes[bit / 8]) >> (bit % 8) & ((1 << bits) - 1);
                 (0..bytes.len() * 8).step_by(bits).map(element).collect()
             }
         };
-        if as_columns { transpose(&elements, lines) } else { elements }
+        if as_columns { self.transpose(&words, lines) } else { words }
     }
 
     /// Does the reverse of `unpack`, for elements of whole bytes.
-    pub fn pack(self, matrix: &[u64], rows: usize, as_columns: bool) -> Vec<u8> {
-        let elements = if as_columns { &transpose(matrix, rows) } else { matrix };
-        elements.iter().flat_map(|bits| bits.to_le_bytes().into_iter().take(self.bits() / 8)).collect()
+    pub fn pack(self, matrix: &[u32], rows: usize, as_columns: bool) -> Vec<u8> {
+        let words = if as_columns { &self.transpose(matrix, rows) } else { matrix };
+        words.iter().flat_map(|word| word.to_le_bytes().into_iter().take(self.bits() / 8)).collect()
+    }
+
+    #[inline(always)]
+    fn transpose(self, matrix: &[u32], rows: usize) -> Vec<u32> {
+        if self.bits() < 64 {
+            return transpose_words(matrix, rows);
+        }
+        let values = matrix.as_chunks::<2>().0;
+        let columns = values.len() / rows;
+        (0..values.len()).flat_map(|index| values[index % rows * columns + index / rows]).collect()
     }
 }
 
-fn transpose(matrix: &[u64], rows: usize) -> Vec<u64> {
-    let mut transposed = vec![0; matrix.len()];
-    for (row, values) in matrix.chunks(matrix.len() / rows).enumerate() {
-        for (column, &value) in transposed.chunks_exact_mut(rows).zip(values) {
-            column[row] = value;
+/// Transposes a matrix whose sides are multiples of 4, a square of that size at a time.
+#[inline(always)]
+fn transpose_words(matrix: &[u32], rows: usize) -> Vec<u32> {
+    let (down, across) = (rows / 4, matrix.len() / rows / 4);
+    let mut transposed = vec![[0; 4]; matrix.len() / 4];
+    for (band, from) in matrix.as_chunks::<4>().0.chunks_exact(4 * across).enumerate() {
+        for (column, to) in transposed.chunks_exact_mut(4 * down).enumerate() {
+            let square = transpose_square([0, 1, 2, 3].map(|row| from[row * across + column]));
+            for (nth, line) in square.into_iter().enumerate() {
+                to[nth * down + band] = line;
+            }
         }
     }
-    transposed
+    transposed.into_flattened()
+}
+
+/// The compiler does not find the shuffles for this by itself.
+#[inline(always)]
+fn transpose_square(square: [[u32; 4]; 4]) -> [[u32; 4]; 4] {
+    #[cfg(target_arch = "x86_64")]
+    {
+        let [mut a, mut b, mut c, mut d] = square.map(bytemuck::cast);
+        // SAFETY: every x86-64 processor has SSE.
+        unsafe { std::arch::x86_64::_MM_TRANSPOSE4_PS(&mut a, &mut b, &mut c, &mut d) };
+        [a, b, c, d].map(bytemuck::cast)
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    std::array::from_fn(|column| square.map(|row| row[column]))
 }
 
 /// The layout of one matrix in the registers of a warp.
@@ -115,6 +141,8 @@ pub struct Fragment {
     pub columns: usize,
     /// `positions[nth][lane]` is the index in the matrix of that lane's nth element.
     positions: Vec<[u16; LANES]>,
+    /// Whether each two registers of four neighbouring lanes hold eight neighbouring words, as in an accumulator.
+    has_runs: bool,
 }
 
 impl Fragment {
@@ -130,7 +158,18 @@ impl Fragment {
         let positions = (0..rows * columns / LANES)
             .map(|nth| std::array::from_fn(|lane| index(position(lane, nth))))
             .collect();
-        Self { element, rows, columns, positions }
+        Self::with_positions(element, rows, columns, positions)
+    }
+
+    fn with_positions(element: Element, rows: usize, columns: usize, positions: Vec<[u16; LANES]>) -> Self {
+        let (pairs, rest) = positions.as_chunks();
+        let is_in_run = |[even, odd]: &[[u16; LANES]; 2], lane: usize| {
+            even[lane] == even[lane / 4 * 4] + 2 * (lane % 4) as u16 && odd[lane] == even[lane] + 1
+        };
+        let has_runs = element.bits() == 32
+            && rest.is_empty()
+            && pairs.iter().all(|pair| (0..LANES).all(|lane| is_in_run(pair, lane)));
+        Self { element, rows, columns, positions, has_runs }
     }
 
     /// Builds the layout that all tensor cores use since Turing, or returns `None` if the shape does not fit
@@ -211,7 +250,7 @@ impl Fragment {
         for position in self.positions.as_flattened_mut() {
             *position = *position % columns * rows + *position / columns;
         }
-        Self { rows: self.columns, columns: self.rows, ..self }
+        Self::with_positions(self.element, self.columns, self.rows, self.positions)
     }
 
     /// Returns, for each of a lane's elements, its index in the matrix in each lane.
@@ -227,19 +266,29 @@ impl Fragment {
     /// Gathers the matrix from the registers in `slots`. Any slots beyond those that the fragment needs hold
     /// copies, and are not read.
     #[inline(always)]
-    pub fn read(&self, registers: &Registers, slots: &[Slot]) -> Vec<u64> {
-        let mut matrix = vec![0; self.rows * self.columns];
+    pub fn read(&self, registers: &Registers, slots: &[Slot]) -> Vec<u32> {
         let bits = self.element.bits();
+        let mut matrix = vec![0; self.rows * self.columns * bits.div_ceil(32)];
+        if self.has_runs {
+            for (positions, slots) in self.positions.iter().step_by(2).zip(slots.as_chunks::<2>().0) {
+                let [even, odd] = slots.map(|slot| registers.narrow(slot).as_chunks::<4>().0);
+                for row in 0..8 {
+                    let ([a, c, e, g], [b, d, f, h]) = (even[row], odd[row]);
+                    matrix[positions[4 * row].into()..][..8].copy_from_slice(&[a, b, c, d, e, f, g, h]);
+                }
+            }
+            return matrix;
+        }
         for (positions, &slot) in self.positions.chunks(self.element.per_register()).zip(slots) {
             for (part, positions) in positions.iter().enumerate() {
                 if bits == 64 {
-                    for (&position, &word) in positions.iter().zip(registers.wide(slot)) {
-                        matrix[usize::from(position)] = word;
+                    for (&position, &value) in positions.iter().zip(registers.wide(slot)) {
+                        matrix.as_chunks_mut::<2>().0[usize::from(position)] = bytemuck::cast(value);
                     }
                     continue;
                 }
                 for (&position, word) in positions.iter().zip(registers.narrow(slot)) {
-                    matrix[usize::from(position)] = (word >> (part * bits) & u32::MAX >> (32 - bits)).into();
+                    matrix[usize::from(position)] = word >> (part * bits) & u32::MAX >> (32 - bits);
                 }
             }
         }
@@ -249,24 +298,36 @@ impl Fragment {
     /// Scatters `matrix` to the registers in `slots`. Any slots beyond those that the fragment needs get
     /// copies.
     #[inline(always)]
-    pub fn write(&self, registers: &mut Registers, slots: &[Slot], matrix: &[u64]) {
+    pub fn write(&self, registers: &mut Registers, slots: &[Slot], matrix: &[u32]) {
+        if self.has_runs {
+            for (positions, slots) in self.positions.iter().step_by(2).cycle().zip(slots.as_chunks::<2>().0) {
+                let mut pairs = [0u64; LANES];
+                for (row, run) in pairs.as_chunks_mut::<4>().0.iter_mut().enumerate() {
+                    bytemuck::cast_slice_mut(run).copy_from_slice(&matrix[positions[4 * row].into()..][..8]);
+                }
+                for (nth, &slot) in slots.iter().enumerate() {
+                    for (word, pair) in registers.narrow_mut(slot).iter_mut().zip(&pairs) {
+                        *word = (pair >> (32 * nth)) as u32;
+                    }
+                }
+            }
+            return;
+        }
         let bits = self.element.bits();
         for (positions, &slot) in self.positions.chunks(self.element.per_register()).cycle().zip(slots) {
+            if bits == 64 {
+                let values = matrix.as_chunks::<2>().0;
+                *registers.wide_mut(slot) =
+                    positions[0].map(|position| bytemuck::cast(values[usize::from(position)]));
+                continue;
+            }
             let mut words = [0; LANES];
             for (part, positions) in positions.iter().enumerate() {
-                words
-                    .iter_mut()
-                    .zip(positions)
-                    .for_each(|(word, &position)| *word |= matrix[usize::from(position)] << (part * bits));
+                for (word, &position) in words.iter_mut().zip(positions) {
+                    *word |= matrix[usize::from(position)] << (part * bits);
+                }
             }
-            match bits {
-                64 => *registers.wide_mut(slot) = words,
-                _ => registers
-                    .narrow_mut(slot)
-                    .iter_mut()
-                    .zip(&words)
-                    .for_each(|(to, &word)| *to = word as u32),
-            }
+            *registers.narrow_mut(slot) = words;
         }
     }
 }

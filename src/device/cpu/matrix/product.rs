@@ -218,7 +218,7 @@ impl Product {
         &self,
         registers: &mut Registers,
         d: &[Slot],
-        [a, b, mut sums]: [Vec<u64>; 3],
+        [a, b, mut sums]: [Vec<u32>; 3],
         sparsity: Option<Sparsity>,
         scales: Option<[ScaleOperand; 2]>,
     ) {

@@ -18,7 +18,7 @@ pub fn apply_scales(scales: &BlockScales, a: &mut FloatMatrix, b: &mut FloatMatr
 
 /// Does `Summation::Grouped`. The sum of a group is scaled, and has the exponent of its two scale factors together.
 #[inline(always)]
-pub fn add_grouped(factors: &Factors, [a, b, c]: [&FloatMatrix; 3], sums: &mut [u64]) {
+pub fn add_grouped(factors: &Factors, [a, b, c]: [&FloatMatrix; 3], sums: &mut [u32]) {
     let Factors { k, n, .. } = *factors;
     let groups = k / GROUP_TERMS;
     let scale = |of: fn(&BlockScales) -> &[u32], index: usize, group: usize| {

@@ -13,10 +13,10 @@ pub const GROUP_COLUMNS: usize = 8;
 /// The exponent given to zero. It is less than any real exponent, even after another has been added to it.
 pub const NO_EXPONENT: i32 = -4096;
 
-/// A and B, as row-major lists of their elements' bits.
+/// A and B, as row-major lists of words.
 pub struct Factors<'a> {
-    pub a: &'a [u64],
-    pub b: &'a [u64],
+    pub a: &'a [u32],
+    pub b: &'a [u32],
     /// The number of columns of A.
     pub k: usize,
     /// The number of columns of B.
@@ -35,11 +35,10 @@ impl Factors<'_> {
         self.b_rows.map_or(term, |b_rows| b_rows[row * self.k + term].into())
     }
 
-    /// Iterates over the pairs of elements of A and B whose products are added into one element of D.
-    pub fn pairs(&self, element: usize) -> impl Iterator<Item = (u64, u64)> {
+    /// Iterates over the indices in A and in B of the elements whose products are added into one element of D.
+    pub fn pairs(&self, element: usize) -> impl Iterator<Item = (usize, usize)> {
         let (row, column) = (element / self.n, element % self.n);
-        (0..self.k)
-            .map(move |term| (self.a[row * self.k + term], self.b[self.b_row(row, term) * self.n + column]))
+        (0..self.k).map(move |term| (row * self.k + term, self.b_row(row, term) * self.n + column))
     }
 }
 
@@ -51,8 +50,15 @@ pub fn format(element: Element) -> Format {
     }
 }
 
-/// A matrix's values, with their exponents as the hardware sees them: a subnormal has the format's smallest
-/// exponent, and zero has `NO_EXPONENT`.
+/// Returns a value's exponent as the hardware sees it: a subnormal has the format's smallest exponent, and zero has
+/// `NO_EXPONENT`.
+#[inline(always)]
+pub fn exponent_of(value: f32, format: Format) -> i32 {
+    let stored = (value.to_bits() >> 23 & 0xff).cast_signed() - 127;
+    if value == 0.0 { NO_EXPONENT } else { stored.max(format.min_exponent()) }
+}
+
+/// A matrix's values, with their exponents.
 pub struct FloatMatrix {
     pub values: Vec<f64>,
     pub exponents: Vec<i32>,
@@ -61,16 +67,14 @@ pub struct FloatMatrix {
 impl FloatMatrix {
     /// Decodes a matrix whose elements the hardware multiplies in the format `multiplied`.
     #[inline(always)]
-    pub fn new(matrix: &[u64], element: Element, multiplied: Format) -> Self {
+    pub fn new(matrix: &[u32], element: Element, multiplied: Format) -> Self {
         let mut values = vec![0.0; matrix.len()];
         let mut exponents = vec![0; matrix.len()];
         let (stored, ignored_bits) = (format(element), element.ignored_bits());
         for ((&bits, value), exponent) in matrix.iter().zip(&mut values).zip(&mut exponents) {
-            let single = stored.decode(bits as u32 >> ignored_bits);
-            let stored_exponent = (single.to_bits() >> 23 & 0xff).cast_signed() - 127;
+            let single = stored.decode(bits >> ignored_bits);
             *value = single.into();
-            *exponent =
-                if single == 0.0 { NO_EXPONENT } else { stored_exponent.max(multiplied.min_exponent()) };
+            *exponent = exponent_of(single, multiplied);
         }
         Self { values, exponents }
     }
@@ -96,22 +100,26 @@ pub fn exponent_floor(result: Format) -> i32 {
     result.min_exponent() - 7
 }
 
+/// Returns the mask of the bits that a sum keeps in an f32. With fewer fraction bits than 23, it leaves the low bits zero.
+#[inline(always)]
+pub fn kept_bits(fraction_bits: i32) -> u32 {
+    u32::MAX << (23 - fraction_bits).max(0)
+}
+
 /// Rounds exact sums into the format `result`. An f16 is rounded to nearest. An f32 is truncated, but
 /// overflows to infinity. A zero is always positive.
 #[inline(always)]
-pub fn round_sums(exact: &[f64], fraction_bits: i32, result: Format, sums: &mut [u64]) {
-    let positive_zero = |bits: u32| u64::from(if bits == result.sign_bit() { 0 } else { bits });
+pub fn round_sums(exact: &[f64], fraction_bits: i32, result: Format, sums: &mut [u32]) {
+    let positive_zero = |bits: u32| if bits == result.sign_bit() { 0 } else { bits };
     if result == Format::F16 {
         for (sum, &value) in sums.iter_mut().zip(exact) {
             *sum = positive_zero(Format::F16.encode(value, Rounding::Nearest));
         }
         return;
     }
-    // A sum with fewer fraction bits than an f32's 23 leaves the low bits zero.
-    let kept_bits = u32::MAX << (23 - fraction_bits).max(0);
     for (sum, &value) in sums.iter_mut().zip(exact) {
         let value = if value.abs() >= 2f64.powi(128) { value * f64::INFINITY } else { value };
         let bits = Format::F32.encode(value, Rounding::Zero);
-        *sum = positive_zero(if value.is_nan() { bits } else { bits & kept_bits });
+        *sum = positive_zero(if value.is_nan() { bits } else { bits & kept_bits(fraction_bits) });
     }
 }
