@@ -67,10 +67,11 @@ def _require_packages() -> None:
 
 
 def _take_over(undo: ExitStack, session: Session) -> None:
-    from . import jit, tensors, torch_cuda
+    from . import jit, openmp, tensors, torch_cuda
 
     torch_cuda.install(undo, session.engine.gpu)
     tensors.install(undo)
+    openmp.install(undo)
     jit.install(undo, session)
 
 
