@@ -18,6 +18,7 @@ mod modifiers;
 mod module;
 mod object;
 mod observer;
+mod parsed;
 mod profile;
 mod program;
 mod refusal;

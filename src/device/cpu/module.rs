@@ -4,13 +4,13 @@
 use std::collections::HashMap;
 
 use super::memory::{self, FUNCTION_WINDOW, Memory, RegionKind};
+use super::parsed::ParsedPtx;
 use crate::diagnostic::{Code, Diagnostic, Failure};
 use crate::kernel::ptx::{self, Linkage, Operand, Position, Scopes, Space, Symbol, Variable};
 
-/// A loaded module, with its text and its variables.
+/// A loaded module, with its PTX and its variables.
 pub struct Module {
-    pub name: String,
-    pub text: String,
+    pub ptx: ParsedPtx,
     /// The global and constant variables, by where they are declared.
     pub variables: HashMap<Position, Resident>,
 }
@@ -60,8 +60,9 @@ impl Module {
         memory: &mut Memory,
         bytes_available: u64,
     ) -> Result<Self, Failure> {
-        let mut module = Self { name: name.into(), text: ptx::clean(bytes), variables: HashMap::new() };
-        match place_variables(&module.name, &module.text, &mut module.variables, memory, bytes_available) {
+        let ptx = ParsedPtx::new(name, bytes).map_err(|error| *error)?;
+        let mut module = Self { ptx, variables: HashMap::new() };
+        match place_variables(module.ptx.tree(), &mut module.variables, memory, bytes_available) {
             Ok(()) => module.reset(memory),
             Err(failure) => {
                 module.unload(memory);
@@ -91,13 +92,11 @@ impl Module {
 
 /// Allocates the variables and adds them to `residents`, where the caller finds them to free after a failure.
 fn place_variables(
-    name: &str,
-    text: &str,
+    module: &ptx::Module,
     residents: &mut HashMap<Position, Resident>,
     memory: &mut Memory,
     mut bytes_available: u64,
 ) -> Result<(), Failure> {
-    let module = ptx::parse(name, text).map_err(|error| *error)?;
     let all = module.variables.iter().chain(module.functions.iter().flat_map(ptx::Function::variables));
     let variables: Vec<_> = all
         .filter(|variable| matches!(variable.space, Space::Global | Space::Const))
@@ -116,7 +115,7 @@ fn place_variables(
             Resident { name: variable.name.into(), address, bytes, host_address: None, initial: Vec::new() };
         residents.insert(variable.position, resident);
     }
-    let scopes = Scopes::new(&module);
+    let scopes = Scopes::new(module);
     for variable in &variables {
         let Some(init) = &variable.init else { continue };
         let mut initialiser = Initialiser { scopes: &scopes, residents, variable, bytes: Vec::new() };

@@ -108,8 +108,12 @@ impl Cluster {
         self.state.unstarted = run_from(grid, index);
         self.reset(grid, index)?;
         if self.state.unstarted.next().is_none() {
-            self.warps.iter_mut().for_each(|warp| warp.live = 0);
-            self.state.blocks.iter_mut().for_each(|block| block.running = 0);
+            for warp in &mut self.warps {
+                warp.live = 0;
+            }
+            for block in &mut self.state.blocks {
+                block.running = 0;
+            }
         }
         Ok(())
     }
@@ -120,7 +124,9 @@ impl Cluster {
         self.state.index = index;
         self.stuck_rounds = 0;
         self.state.shared.as_mut().fill(0);
-        self.state.tensor_memory.iter_mut().for_each(TensorMemory::reset);
+        for memory in &mut self.state.tensor_memory {
+            memory.reset();
+        }
         self.state.blocks.clear();
         self.state.mbarriers.clear();
         self.state.blocks.resize(shape.ranks() as usize, Block::new(shape.warps_per_block()));

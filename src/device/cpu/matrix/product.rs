@@ -79,8 +79,9 @@ impl Product {
         let sparse = modifiers.take_one_of(&["sp", "sp::ordered_metadata"]).is_some();
         let a_by_rows = modifiers.take_one_of(&["row", "col"])? == "row";
         let b_by_rows = modifiers.take_one_of(&["row", "col"])? == "row";
+        let is_row_col = a_by_rows && !b_by_rows;
         if let Some(kind) = modifiers.take_with(Kind::named) {
-            return Self::of_kind(kind, shape, sparse, modifiers).filter(|_| a_by_rows && !b_by_rows);
+            return if is_row_col { Self::of_kind(kind, shape, sparse, modifiers) } else { None };
         }
         let [d, a, b, c] = [(); 4].map(|()| modifiers.take_with(Element::named));
         let mut arithmetic = decode_arithmetic([d?, a?, b?, c?], shape.k, modifiers)?;
@@ -89,7 +90,7 @@ impl Product {
             return Some(Self::quad_pairs(arithmetic, [a_by_rows, b_by_rows]));
         }
         // Every other shape exists only as `.row.col`, with eight columns.
-        if !a_by_rows || b_by_rows || shape.n != 8 {
+        if !is_row_col || shape.n != 8 {
             return None;
         }
         if matches!(arithmetic.a, Element::Float(Format::E4M3 | Format::E5M2)) {

@@ -166,7 +166,11 @@ impl<'a> Sweep<'a> {
             let wanted = Wanted::new(at, value_of(&wants));
             match wanted.and_then(|wanted| tensor_memory::explain_write(step, action, wanted)) {
                 Some((lane, explanation)) => self.add_node(memory, step, lane, &wants, explanation.at(at)),
-                None => wants.into_iter().for_each(|want| self.wants.add_memory(at, want)),
+                None => {
+                    for want in wants {
+                        self.wants.add_memory(at, want);
+                    }
+                }
             }
         }
     }

@@ -128,12 +128,14 @@ pub fn explain_write(step: Step, action: &Tcgen05, wanted: Wanted) -> Option<(us
             let CopyShape { rows, row_bytes, source_row } = shape;
             let row = source_row(cell.row.checked_sub(first.row % QUARTER)?)?;
             let byte = cell.column.checked_sub(first.column)? * CELL_BYTES as usize + usize::from(within);
+            if byte >= row_bytes {
+                return None;
+            }
             let element = Element::Integer { bits: 8, signed: false };
             let matrix = SharedMatrix { element, outer: 0..rows, k: row_bytes, transposed: false };
             let descriptor = Descriptor::of_tcgen05(step.get(descriptor, lane)?, &matrix).ok()?;
-            let from = SharedFactor::new(step, matrix, &descriptor, Some(rank), padded_bits)
-                .byte(row, byte)
-                .filter(|_| byte < row_bytes)?;
+            let from =
+                SharedFactor::new(step, matrix, &descriptor, Some(rank), padded_bits).byte(row, byte)?;
             Some((lane, Explanation::transfer(Kind::Copy, value, Origin::Memory(from))))
         }
         &Tcgen05::Shift { ref address, blocks } if step.reaches(rank, blocks) => {
