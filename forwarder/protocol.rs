@@ -54,13 +54,11 @@ message! {
         6 => Lookup { name: Vec<u8> },
         /// The reply is the return addresses on the thread's stack, innermost first.
         7 => Backtrace,
-        /// Calls a function of the program with up to three words. The reply is 0.
-        8 => Invoke { function: u64, args: Vec<u64> },
-        /// Does the same on a new thread, and does not wait.
-        9 => Start { function: u64, args: Vec<u64> },
+        /// Calls a function of the program with up to three words, on a new thread, and does not wait.
+        8 => Start { function: u64, args: Vec<u64> },
         /// Writes to the C library's `stdout`, so that the text keeps its place among the program's own.
-        10 => Print { text: Vec<u8> },
-        11 => Exit { code: u8 },
-        12 => Return { value: u64 },
+        9 => Print { text: Vec<u8> },
+        10 => Exit { code: u8 },
+        11 => Return { value: u64 },
     }
 }

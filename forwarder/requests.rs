@@ -67,10 +67,6 @@ pub fn serve(connection: &mut Connection) -> io::Result<u64> {
                 frames.truncate(count as usize);
                 send(&frames, klab)?;
             }
-            Request::Invoke { function, args } => {
-                invoke(function, args);
-                send(&0u64, klab)?;
-            }
             Request::Start { function, args } => {
                 std::thread::Builder::new().stack_size(CALLBACK_STACK_BYTES).spawn(move || {
                     invoke(function, args);
@@ -113,10 +109,9 @@ fn map(path: &[u8], bytes: u64) -> Option<u64> {
 
 fn invoke(function: u64, mut args: Vec<u64>) {
     args.resize(3, 0);
-    let thread = crate::THREAD.replace(Some(CALLBACK_THREAD));
+    crate::THREAD.set(Some(CALLBACK_THREAD));
     // SAFETY: the program passed this function as a callback. One that takes fewer arguments ignores the rest.
     unsafe {
         std::mem::transmute::<u64, unsafe extern "C" fn(u64, u64, u64)>(function)(args[0], args[1], args[2])
     };
-    crate::THREAD.set(thread);
 }

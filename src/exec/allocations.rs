@@ -26,10 +26,9 @@ pub enum Kind {
         flags: u32,
     },
     /// The program's own memory, after `cudaHostRegister`. The device has a copy, which is brought up to date around
-    /// each launch once kernels may know of it.
+    /// each launch once kernels may know of it. Until then, a kernel that uses it faults.
     Registered {
         flags: u32,
-        is_exposed: bool,
     },
     /// A `__device__` or `__constant__` variable.
     Variable,
@@ -58,6 +57,8 @@ pub struct Allocations {
     live: BTreeMap<u64, Allocation>,
     /// The latest to be freed, each with the call that freed it.
     freed: VecDeque<(Allocation, CallRecord)>,
+    /// The addresses of the registered memory that kernels cannot use yet.
+    unexposed: Vec<Range<u64>>,
     count: u64,
     pub bytes_in_use: u64,
     pub shared: SharedMemory,
@@ -114,18 +115,24 @@ impl Allocations {
 
     /// Notes that kernels may use the registered memory at this address, if it is that.
     pub fn expose(&mut self, address: u64) {
-        let start = self.at(address).map(|allocation| allocation.address);
-        if let Some(Allocation { kind: Kind::Registered { is_exposed, .. }, .. }) =
-            start.and_then(|start| self.live.get_mut(&start))
-        {
-            *is_exposed = true;
-        }
+        self.unexposed.retain(|addresses| !addresses.contains(&address));
+    }
+
+    /// Exposes the memory that any aligned word of `bytes` points into.
+    pub fn expose_pointers_in(&mut self, bytes: &[u8]) {
+        let words = || bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes);
+        self.unexposed.retain(|addresses| !words().any(|word| addresses.contains(&word)));
+    }
+
+    pub fn has_unexposed(&self) -> bool {
+        !self.unexposed.is_empty()
     }
 
     /// Lists the addresses and the device address of the registered memory that kernels may use.
     pub fn exposed(&self) -> Vec<(Range<u64>, Address)> {
-        let exposed =
-            self.live.values().filter(|one| matches!(one.kind, Kind::Registered { is_exposed: true, .. }));
+        let exposed = self.live.values().filter(|one| {
+            matches!(one.kind, Kind::Registered { .. }) && !self.unexposed.contains(&one.addresses())
+        });
         exposed.map(|allocation| (allocation.addresses(), allocation.device_address)).collect()
     }
 
@@ -163,7 +170,9 @@ impl Process<'_> {
             (address, address)
         } else {
             let (memory, address) = self.allocations.shared.allocate(caller, bytes)?;
-            (address, self.device.adopt(memory, address, &label))
+            let device_address = self.device.adopt(memory, &label);
+            self.device.set_host_addresses(device_address, address..address + bytes);
+            (address, device_address)
         };
         let origin = Some(CallRecord::of(caller)?);
         self.allocations.bytes_in_use += bytes;
@@ -175,8 +184,9 @@ impl Process<'_> {
     pub fn register(&mut self, caller: &mut Caller, address: u64, bytes: u64, flags: u32) -> Result {
         let copy = HostAllocation::zeroed(bytes as usize).ok_or(CudaError::MemoryAllocation)?;
         let label = self.allocations.next_label();
-        let device_address = self.device.adopt(copy, address, &label);
-        let kind = Kind::Registered { flags, is_exposed: false };
+        let device_address = self.device.adopt(copy, &label);
+        let kind = Kind::Registered { flags };
+        self.allocations.unexposed.push(address..address + bytes);
         let origin = Some(CallRecord::of(caller)?);
         self.allocations.insert(Allocation { address, device_address, bytes, kind, label, origin });
         Ok(())
@@ -198,6 +208,7 @@ impl Process<'_> {
     fn release(&mut self, caller: &mut Caller, address: u64) -> Result {
         let Some(allocation) = self.allocations.live.remove(&address) else { return Ok(()) };
         if let Kind::Registered { .. } = allocation.kind {
+            self.allocations.unexposed.retain(|addresses| addresses.start != address);
             self.forget(&allocation);
             return Ok(());
         }

@@ -11,15 +11,14 @@ use super::backtrace::shortened;
 use super::caller::Caller;
 use super::error::{CudaError, Result};
 use super::process::Process;
-use crate::blob::{Blob, Blobs};
+use crate::blob::Blob;
 use crate::device::{Cpu, Device, KernelId, ModuleId};
 use crate::diagnostic::{self, Diagnostic, Failure};
 use crate::gpu::{Arch, Dim3, Gpu};
 use crate::kernel::cubin::Cubin;
 use crate::kernel::fatbin::{self, MemberKind};
 use crate::kernel::link::{Keep, link};
-use crate::kernel::{self, Artifact, Entry, Format, SourceFile, ptx};
-use crate::plan::Image;
+use crate::kernel::{self, Artifact, Entry, SourceFile, ptx};
 
 /// A wrapper of this version also lists the fatbins that were linked to make its own.
 const LINKED_WRAPPER: u32 = 2;
@@ -161,17 +160,7 @@ impl Process<'_> {
         }
         let program = self.executable().file_name().unwrap_or_default().display().to_string();
         let (artifact, bytes) = read_image(caller, image, &program, self.gpu())?;
-        let mut blobs = Blobs::default();
-        let code = blobs.insert(artifact.image.clone());
-        let name = artifact.name.clone();
-        let ptx = Image {
-            name: name.clone(),
-            format: Format::Ptx,
-            code,
-            ptx: Some((name, code)),
-            ptx_version: None,
-        };
-        let id = self.device.load(&ptx, &blobs)?;
+        let id = self.device.load_ptx(&artifact.name, artifact.image.bytes())?;
 
         let managed = self.registry.lock().managed.clone();
         let mut pointers = HashMap::new();

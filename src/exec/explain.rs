@@ -128,8 +128,12 @@ impl Process<'_> {
     fn with_allocation(&self, mut diagnostic: Diagnostic) -> Diagnostic {
         diagnostic.help = diagnostic.help.map(|help| reword_help(&help));
         if diagnostic.code == Code::IllegalAddress && diagnostic.message.contains("in no buffer") {
-            diagnostic.help =
-                Some("a kernel cannot use the host's own memory, such as `malloc` or `new` gives".into());
+            let help = if self.allocations.has_unexposed() {
+                "if that is registered memory, get its pointer from cudaHostGetDevicePointer, so that klab knows of its use"
+            } else {
+                "a kernel cannot use the host's own memory, such as `malloc` or `new` gives"
+            };
+            diagnostic.help = Some(help.into());
         }
         // A race between copies has no thread, so only its message names the allocation.
         let is_named = |one: &Allocation| {

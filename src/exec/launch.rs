@@ -1,21 +1,18 @@
 //! Checks a launch as the runtime would, and makes it.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
 use super::caller::{self, Caller};
 use super::code::Kernel;
 use super::error::{CallError, CudaError, Result};
 use super::process::Process;
 use super::watcher;
-use crate::device::{self, Command, Control, Device, DeviceError, Instruments};
+use crate::device::{self, Command, Control, Cpu, Device, DeviceError, Instruments};
 use crate::diagnostic::Status;
 use crate::gpu::{Dim3, Geometry, Gpu};
 
 /// A cluster may have this many blocks without opting in.
 pub const PORTABLE_CLUSTER: u32 = 8;
-/// This limit is never meant to be reached.
-const NO_TIMEOUT: Duration = Duration::from_secs(7 * 24 * 3600);
 /// Printed text is passed on when there is this much, even if the program does not wait for the device.
 const MAX_HELD_BYTES: usize = 1 << 20;
 
@@ -169,9 +166,7 @@ impl Process<'_> {
     /// Makes a launch. A fault is not this call's error, but that of the calls that follow, as on a GPU.
     pub fn launch(&mut self, caller: &mut Caller, launch: &KernelLaunch) -> Result {
         self.decoded(caller, launch.function)?;
-        for word in launch.params.as_chunks().0 {
-            self.allocations.expose(u64::from_le_bytes(*word));
-        }
+        self.allocations.expose_pointers_in(&launch.params);
         let registered = self.copy_registered_in(caller)?;
         match self.run.options.watcher {
             Some(watcher) => watcher::watch(watcher, self, caller, launch)?,
@@ -188,7 +183,7 @@ impl Process<'_> {
         let stop_if_gone = |_| cancelled.store(caller::is_closed(socket), Ordering::Relaxed);
         let options = self.run.options;
         let control = Control {
-            timeout: options.timeout.unwrap_or(NO_TIMEOUT),
+            timeout: options.timeout.unwrap_or(Cpu::NO_TIMEOUT),
             cancelled: &cancelled,
             progress: &stop_if_gone,
         };

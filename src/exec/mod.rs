@@ -4,7 +4,8 @@
 //! loader takes in its place. Each of its functions jumps to the *forwarder*, the library in forwarder/, which sends
 //! the *call* to klab. `calls/` serves it, on a CPU device that belongs to the calling process.
 //!
-//! *Work* is what a program puts on a stream. It is done at once, in the order of the calls.
+//! *Work* is what a program puts on a stream. It is done at once, in the order of the calls, but what follows a host
+//! function waits for that.
 
 mod allocations;
 mod backtrace;

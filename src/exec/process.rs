@@ -1,9 +1,8 @@
 //! The state of CUDA in one of the program's processes.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
@@ -18,6 +17,7 @@ use super::run::Run;
 use super::streams::Streams;
 use super::textures::Textures;
 use super::watcher::EncodedMap;
+use super::work::Work;
 use crate::device::{Command, Control, Cpu, Device, DeviceMemory};
 use crate::gpu::{Dim3, Gpu};
 
@@ -40,6 +40,8 @@ pub struct Process<'a> {
     last_handle: u64,
     /// A host function is running on a thread of its own, and later work waits for it.
     pub is_in_callback: bool,
+    /// The nodes of a graph that come after that function.
+    pub queued: VecDeque<Work>,
 
     // `cudaDeviceReset` replaces the rest.
     pub device: Cpu,
@@ -101,6 +103,7 @@ impl<'a> Process<'a> {
             texts: HashMap::new(),
             last_handle: FIRST_HANDLE,
             is_in_callback: false,
+            queued: VecDeque::new(),
             memory_budget: device.free_memory().unwrap_or_default(),
             device,
             allocations: Allocations::default(),
@@ -166,7 +169,7 @@ impl<'a> Process<'a> {
     /// Executes a copy or a fill.
     pub fn execute(&mut self, command: Command) -> Result {
         let control =
-            Control { timeout: Duration::MAX, cancelled: &AtomicBool::new(false), progress: &|_| {} };
+            Control { timeout: Cpu::NO_TIMEOUT, cancelled: &AtomicBool::new(false), progress: &|_| {} };
         Ok(self.device.execute(&[command], &control)?)
     }
 }

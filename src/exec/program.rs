@@ -1,6 +1,6 @@
 //! Starts a user's program with a library of klab's in it, and waits for it. `klab capture` does this too.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
 use std::os::unix::process::ExitStatusExt;
@@ -47,6 +47,22 @@ impl Program {
 
 pub fn cannot_run(program: &OsStr, error: &io::Error) -> Diagnostic {
     Diagnostic::error(Code::CommandFailed, format!("cannot run {}: {error}", program.display()))
+}
+
+/// Returns a warning for a command that runs Python with no GPU, since klab can then see none of PyTorch's launches.
+pub fn python_warning(command: &[OsString]) -> Option<Diagnostic> {
+    let name = Path::new(command.first()?).file_name()?.to_str()?;
+    let is_interpreter = name
+        .strip_prefix("python")
+        .is_some_and(|version| version.chars().all(|c| c == '.' || c.is_ascii_digit()));
+    if !is_interpreter && !name.ends_with(".py") && !["pytest", "torchrun"].contains(&name) {
+        return None;
+    }
+    let message =
+        "without a GPU, klab sees none of the kernels that PyTorch or Triton launches in this program";
+    let help = "for a Triton kernel, run `klab new` on its file, or run its tests with `pytest --klab`; \
+                PyTorch's own kernels need a GPU";
+    Some(Diagnostic::warning(Code::Notice, message).help(help))
 }
 
 /// Returns a program's exit code. As in a shell, a signal that ended it counts as 128 plus its number.

@@ -73,6 +73,9 @@ type Processes<'a> = HashMap<u64, (Weak<SharedProcess<'a>>, Arc<Mutex<Registry>>
 /// is done.
 pub fn run(command: &[OsString], options: &Options, on_start: impl FnOnce()) -> Result<Ended, Failure> {
     check_is_possible(&options.gpu)?;
+    if let Some(warning) = program::python_warning(command) {
+        (options.report)(&[warning]);
+    }
     let scratch = program::private_folder()?;
     let socket = scratch.path().join("socket");
     let listener = program::listen(&socket)?;

@@ -97,6 +97,10 @@ impl Side {
             let reason = format!("a pitch of {} bytes is less than the width of {width}", self.pitch);
             return Err(CudaError::InvalidPitchValue.because(reason));
         }
+        if depth > 1 && self.slice_pitch < self.offset([width, height - 1, 0]) {
+            let reason = format!("it covers {} of each slice, which has fewer", counted(height, "row"));
+            return Err(CudaError::InvalidValue.because(reason));
+        }
         Ok(self.offset([width, height - 1, depth - 1]))
     }
 }
@@ -195,7 +199,8 @@ impl Process<'_> {
                 match target {
                     Location::Program(start) => caller.write(start + offset, piece)?,
                     Location::Device(start) | Location::Shared(start) => {
-                        self.device.write(start + offset, piece)?
+                        self.allocations.expose_pointers_in(piece);
+                        self.device.write(start + offset, piece)?;
                     }
                 }
             }
@@ -283,6 +288,7 @@ impl Process<'_> {
             let bytes = addresses.end - addresses.start;
             let before = caller.read(addresses.start, bytes)?.0;
             self.device.write(start, &before)?;
+            self.device.set_host_addresses(start, addresses.clone());
             copies.push(RegisteredCopy {
                 address: addresses.start,
                 device_addresses: start..start + bytes,

@@ -33,36 +33,47 @@ impl Process<'_> {
             return self.record_work(stream, work);
         }
         self.enter_stream(stream)?;
-        if let Work::Host { function, args } = work {
-            // The function may tell any thread that the stream has come this far.
-            self.wait_for_current_stream();
-            // The function may wait for something that the calling thread does next, such as to unlock a mutex.
-            self.flush_printed(caller)?;
-            self.is_in_callback = true;
-            return caller.tell(Request::Start { function, args });
-        }
-        self.perform(caller, &work)
+        self.queued.push_back(work);
+        self.perform_queued(caller)
     }
 
-    fn perform(&mut self, caller: &mut Caller, work: &Work) -> Result {
+    /// Does the queued work, until that ends or a host function starts.
+    pub fn perform_queued(&mut self, caller: &mut Caller) -> Result {
+        while !self.is_in_callback
+            && let Some(work) = self.queued.pop_front()
+        {
+            self.perform(caller, work).inspect_err(|_| self.queued.clear())?;
+        }
+        Ok(())
+    }
+
+    fn perform(&mut self, caller: &mut Caller, work: Work) -> Result {
         match work {
             _ if self.fault.is_some() => Ok(()),
-            Work::Launch(launch) => self.launch(caller, launch),
-            Work::Copy(copy) => self.copy(caller, copy),
-            Work::Fill(fill) => self.fill(caller, fill),
+            Work::Launch(launch) => self.launch(caller, &launch),
+            Work::Copy(copy) => self.copy(caller, &copy),
+            Work::Fill(fill) => self.fill(caller, &fill),
             Work::Host { function, args } => {
+                // The function may tell any thread that the stream has come this far.
                 self.wait_for_current_stream();
                 self.flush_printed(caller)?;
-                caller.ask::<u64>(Request::Invoke { function: *function, args: args.clone() }).map(drop)
+                // The function may wait for something that the calling thread does next, such as to unlock a mutex.
+                self.is_in_callback = true;
+                caller.tell(Request::Start { function, args })
             }
             Work::Record(event) => {
-                self.order(StreamEvent::Record { event: *event, stream: self.ordering.current });
-                let event = self.streams.event(*event)?;
+                self.order(StreamEvent::Record { event, stream: self.ordering.current });
+                let event = self.streams.event(event)?;
                 event.time = Some(Instant::now());
                 event.recording = None;
                 Ok(())
             }
-            Work::Graph(nodes) => nodes.iter().try_for_each(|node| self.perform(caller, node)),
+            Work::Graph(nodes) => {
+                for node in nodes.into_iter().rev() {
+                    self.queued.push_front(node);
+                }
+                Ok(())
+            }
         }
     }
 }

@@ -2,34 +2,30 @@
 
 use std::fs::File;
 use std::sync::atomic::AtomicBool;
-use std::time::Duration;
 
 use super::bad_request;
 use super::exchange::{Addresses, Exchange};
 use super::messages::{Argument, Launch, Load, Reply, Request, TensorMap};
-use crate::blob::Blobs;
-use crate::device::{self, Command, Control, Device, KernelId};
+use crate::device::{self, Command, Control, Cpu, Device, DeviceMemory, Instruments, KernelId};
 use crate::diagnostic::{Code, Diagnostic, Failure};
 use crate::gpu::{Dim3, Geometry, Gpu};
 use crate::ids::BufferId;
 use crate::kernel::{self, Entry, SourceFile};
-use crate::plan::{self, Image};
+use crate::plan;
 use crate::tensor::DType;
 
-/// As on a GPU, a launch runs until it ends or the program is interrupted. This limit is never meant to be reached.
-const TIMEOUT: Duration = Duration::from_secs(7 * 24 * 3600);
 const MAX_TENSOR_MAP_RANK: usize = 5;
 
 pub struct Engine {
     gpu: Gpu,
-    device: Box<dyn Device>,
+    device: Cpu,
     exchange: Exchange,
     kernels: Vec<(KernelId, Entry)>,
 }
 
 impl Engine {
     pub fn new(gpu: Gpu, exchange: File) -> Self {
-        let device = device::open_cpu(gpu.clone());
+        let device = Cpu::new(gpu.clone());
         Self { gpu, device, exchange: Exchange::new(exchange), kernels: Vec::new() }
     }
 
@@ -43,7 +39,7 @@ impl Engine {
         match request {
             Request::Load(load) => self.load(load),
             Request::Launch(launch) => {
-                let control = Control { timeout: TIMEOUT, cancelled, progress: &|_| {} };
+                let control = Control { timeout: Cpu::NO_TIMEOUT, cancelled, progress: &|_| {} };
                 let mut addresses = Addresses::default();
                 let reply = self.launch(&launch, &mut addresses, &control, findings);
                 for address in addresses.0 {
@@ -73,16 +69,7 @@ impl Engine {
             entry.resources.vendor = resources.vendor;
             entry.resources.local = resources.local;
         }
-        let mut blobs = Blobs::default();
-        let code = blobs.insert(ptx.text);
-        let image = Image {
-            name: ptx.name.clone(),
-            format: kernel::Format::Ptx,
-            code,
-            ptx: Some((ptx.name, code)),
-            ptx_version: None,
-        };
-        let module = self.device.load(&image, &blobs)?;
+        let module = self.device.load_ptx(&ptx.name, ptx.text.bytes())?;
         let id = self.device.kernel(module, &entry).inspect_err(|_| self.device.unload(module))?.id;
         let reply = Reply::Loaded {
             kernel: self.kernels.len(),
@@ -105,7 +92,7 @@ impl Engine {
     ) -> Result<Reply, Failure> {
         let (kernel, entry) =
             self.kernels.get(request.kernel).ok_or_else(|| bad_request("that kernel is not loaded"))?;
-        let device = &mut *self.device;
+        let device = &mut self.device;
         let geometry = geometry(request, &self.gpu)?;
         if geometry.cooperative {
             let resident = u64::from(device.occupancy(*kernel, &geometry)?.blocks_per_sm * self.gpu.sms);
@@ -126,11 +113,11 @@ impl Engine {
         }
         let params = pack(device, entry, &request.arguments, addresses)?;
         let launch = device::Launch { kernel: *kernel, geometry, params, stream: 0 };
-        let ended = match device.instruments() {
-            Some(instruments) if request.sanitize => instruments.sanitize(&launch, control, findings),
-            _ => device.execute(&[Command::Launch(launch)], control),
-        };
-        ended?;
+        if request.sanitize {
+            device.sanitize(&launch, control, findings)?;
+        } else {
+            device.execute(&[Command::Launch(launch)], control)?;
+        }
         let mut changed = Vec::new();
         for (allocation, &address) in request.allocations.iter().zip(&addresses.0) {
             changed.push(self.exchange.copy_out(device, allocation, address, addresses)?);
@@ -206,15 +193,16 @@ fn tensor_map(map: &TensorMap) -> Result<plan::TensorMap, Failure> {
         return Err(Diagnostic::error(Code::InvalidTensorMap, message).into());
     }
     let (tf32, packing) = (map.element == "tf32", plan::Packing::named(&map.element));
+    let dtype = if tf32 {
+        DType::F32
+    } else if packing.is_some() {
+        DType::U8
+    } else {
+        DType::parse(&map.element)?
+    };
     Ok(plan::TensorMap {
         buffer: BufferId(map.base.allocation),
-        dtype: if tf32 {
-            DType::F32
-        } else if packing.is_some() {
-            DType::U8
-        } else {
-            DType::parse(&map.element)?
-        },
+        dtype,
         tf32,
         dims: map.dims.clone(),
         strides: map.strides.clone(),

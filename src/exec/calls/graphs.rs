@@ -14,6 +14,9 @@ use crate::exec::transfer::{Extent, Fill, Side};
 use crate::exec::work::Work;
 use crate::gpu::Dim3;
 
+/// A list that is said to be longer has a count that the program never set.
+const MAX_LISTED_NODES: u64 = 1 << 24;
+
 pub const CALLS: Table = &[
     ("cudaStreamBeginCapture", begin_capture),
     ("cudaStreamEndCapture", end_capture),
@@ -173,6 +176,10 @@ fn nodes(process: &mut Process, caller: &mut Caller) -> Result {
         return caller.write_word(count, handles.len() as u64);
     }
     let room = caller.read(count, 8)?.word(0);
+    if room > MAX_LISTED_NODES {
+        return Err(CudaError::InvalidValue
+            .because(format!("its count is {room}, and must be the length of its list")));
+    }
     caller.write_word(count, room.min(handles.len() as u64))?;
     handles.resize(room as usize, 0);
     caller.write(out, bytemuck::cast_slice(&handles))

@@ -123,8 +123,10 @@ fn free_pinned(process: &mut Process, caller: &mut Caller) -> Result {
 fn register(process: &mut Process, caller: &mut Caller) -> Result {
     let [address, bytes] = caller.words();
     let flags = caller.int();
-    let end = address.checked_add(bytes).filter(|_| address != 0 && bytes != 0);
-    let end = end.ok_or_else(|| CudaError::InvalidValue.because("its range is null or empty"))?;
+    let end = address.saturating_add(bytes);
+    if address == 0 || bytes == 0 || end == u64::MAX {
+        return Err(CudaError::InvalidValue.because("its range is null, empty or too long"));
+    }
     if process.allocations.overlaps(address..end) {
         return Err(CudaError::HostMemoryAlreadyRegistered.into());
     }
@@ -147,7 +149,7 @@ fn device_pointer(process: &mut Process, caller: &mut Caller) -> Result {
 fn host_flags(process: &mut Process, caller: &mut Caller) -> Result {
     let [out, address] = caller.words();
     match process.allocations.at(address).map(|allocation| allocation.kind) {
-        Some(Kind::Pinned { flags } | Kind::Registered { flags, .. }) => caller.write_int(out, flags),
+        Some(Kind::Pinned { flags } | Kind::Registered { flags }) => caller.write_int(out, flags),
         _ => Err(CudaError::InvalidValue.into()),
     }
 }

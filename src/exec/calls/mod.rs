@@ -32,7 +32,7 @@ type Table = &'static [(&'static str, Handler)];
 /// How often a call that waits for a callback looks whether the program is still there.
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
-/// The functions that do not use the device. They work after a fault, and do not wait for callbacks.
+/// The functions that do not use the device. They work after a fault, and few wait for callbacks.
 const HOST_ONLY: [Table; 2] = [registration::CALLS, device::HOST_ONLY_CALLS];
 const WITH_DEVICE: [Table; 9] = [
     arrays::CALLS,
@@ -74,12 +74,12 @@ pub fn driver_functions() -> impl Iterator<Item = &'static str> {
 /// Serves one call. An error means that the connection is of no more use.
 pub fn serve(shared: &SharedProcess, caller: &mut Caller) -> Result {
     let mut process = shared.state.lock();
-    if caller.function == CALLBACK_ENDED {
-        process.is_in_callback = false;
-        shared.callback_ended.notify_all();
-        return caller.tell(Request::Return { value: 0 });
-    }
-    let error = match dispatch(shared, &mut process, caller) {
+    let served = if caller.function == CALLBACK_ENDED {
+        end_callback(shared, &mut process, caller)
+    } else {
+        dispatch(shared, &mut process, caller)
+    };
+    let error = match served {
         Ok(()) => return caller.tell(Request::Return { value: caller.result }),
         Err(CallError::Returns(error)) => error,
         Err(CallError::Refused(error, reason)) => {
@@ -100,6 +100,14 @@ pub fn serve(shared: &SharedProcess, caller: &mut Caller) -> Result {
     caller.tell(Request::Return { value: error as u64 })
 }
 
+/// Has the thread of a host function that has ended do the rest of its graph.
+fn end_callback(shared: &SharedProcess, process: &mut Process, caller: &mut Caller) -> Result {
+    process.is_in_callback = false;
+    shared.callback_ended.notify_all();
+    caller.function = "cudaGraphLaunch".into();
+    process.perform_queued(caller)
+}
+
 fn dispatch(shared: &SharedProcess, process: &mut MutexGuard<Process>, caller: &mut Caller) -> Result {
     process.code.last_kernel = None;
     if caller.library == DRIVER {
@@ -108,25 +116,42 @@ fn dispatch(shared: &SharedProcess, process: &mut MutexGuard<Process>, caller: &
     let Some(&function) = FUNCTIONS.get(caller.function.as_str()) else {
         return Err(unserved(format!("`{}`", caller.function)));
     };
-    if function.uses_device {
+    let is_reset = matches!(caller.function.as_str(), "cudaDeviceReset" | "cudaThreadExit");
+    if function.uses_device || is_reset {
         if caller.thread == CALLBACK_THREAD {
             return Err(CudaError::NotPermitted.because("a host function in a stream may not call CUDA"));
         }
-        while process.is_in_callback {
-            if caller.function.ends_with("Query") {
-                return Err(CudaError::NotReady.into());
-            }
-            if shared.callback_ended.wait_for(process, POLL_INTERVAL).timed_out()
-                && caller::is_closed(caller.socket())
-            {
-                return Err(CallError::Gone);
-            }
+        if process.is_in_callback && caller.function.ends_with("Query") {
+            return Err(CudaError::NotReady.into());
         }
-        if let Some(fault) = process.fault {
-            return Err(fault.into());
-        }
+        wait_while(shared, process, caller, |process| process.is_in_callback)?;
+    } else if caller.function == "__cudaUnregisterFatBinary" && caller.thread != CALLBACK_THREAD {
+        // The program is ending, and the rest of a graph would otherwise go unchecked.
+        wait_while(shared, process, caller, |process| !process.queued.is_empty())?;
+    }
+    if function.uses_device
+        && let Some(fault) = process.fault
+    {
+        return Err(fault.into());
     }
     (function.handler)(process, caller)
+}
+
+/// Waits for host functions to end, for as long as `is_busy` holds and the program is there.
+fn wait_while(
+    shared: &SharedProcess,
+    process: &mut MutexGuard<Process>,
+    caller: &Caller,
+    is_busy: fn(&Process) -> bool,
+) -> Result {
+    while is_busy(process) {
+        if shared.callback_ended.wait_for(process, POLL_INTERVAL).timed_out()
+            && caller::is_closed(caller.socket())
+        {
+            return Err(CallError::Gone);
+        }
+    }
+    Ok(())
 }
 
 /// Serves a function that has nothing to do on this device, such as one that tunes a cache.

@@ -49,6 +49,16 @@ CASE(use_after_free) {
 
 CASE(host_pointer) { fill<<<1, 32>>>(new int[32]); }
 
+__global__ void fill_through(int** values) { **values = 1; }
+
+CASE(unseen_registered) {
+    int** table;
+    OK(cudaMallocManaged(&table, sizeof *table));
+    *table = new int[32];
+    OK(cudaHostRegister(*table, 128, cudaHostRegisterDefault));
+    fill_through<<<1, 1>>>(table);
+}
+
 CASE(assertion) {
     insist<<<1, 1>>>(2);
     CHECK(cudaDeviceSynchronize() == cudaErrorAssert);

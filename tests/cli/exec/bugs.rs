@@ -44,6 +44,7 @@ fn a_fault_names_the_access_the_allocation_and_the_launch() {
         .says("which has been freed")
         .says(&format!("freed it: {}", line("freed")));
     run("", "host_pointer").exits(3).says("a kernel cannot use the host's own memory");
+    run("", "unseen_registered").exits(3).says("cudaHostGetDevicePointer");
     run("", "assertion").exits(3).says("assertion `value == 1` failed").says("passed");
 }
 

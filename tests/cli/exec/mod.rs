@@ -65,6 +65,18 @@ fn a_program_without_cuda_keeps_its_streams_and_its_exit_code() {
 }
 
 #[test]
+fn a_python_program_is_told_at_once_what_to_do_instead() {
+    let folder = Folder::new();
+    std::os::unix::fs::symlink("/bin/sh", folder.path("python3.12")).unwrap();
+    for command in ["exec", "capture --device cpu"] {
+        let line = format!("{command} -- ./python3.12 -c");
+        let output = folder.klab(&[&words(&line)[..], &["echo started >&2"]].concat());
+        let (before, _) = output.stderr.split_once("started").unwrap();
+        assert!(before.contains("pytest --klab"), "{}", output.stderr);
+    }
+}
+
+#[test]
 fn bad_input_is_refused() {
     let folder = Folder::new();
     folder.klab(&words("exec -- ./missing")).exits(2).says("cannot run ./missing");

@@ -2,6 +2,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <cstdint>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -81,6 +82,8 @@ CASE(pitched) {
     OK(cudaMemcpy3D(&copy));
     OK(cudaMemcpy2D(back, 20, volume.ptr, volume.pitch, 20, 6, cudaMemcpyDeviceToHost));
     CHECK(back[1][2][1] == host[1][1][2] && back[1][0][0] == -1 && back[0][1][2] == -1);
+    copy.srcPtr.ysize = 1;
+    FAILS(cudaMemcpy3D(&copy), cudaErrorInvalidValue);
 }
 
 struct Link {
@@ -228,6 +231,57 @@ CASE(graphs) {
     OK(cudaStreamBeginCapture(main, cudaStreamCaptureModeGlobal));
     FAILS(cudaStreamSynchronize(main), cudaErrorStreamCaptureUnsupported);
     FAILS(cudaStreamEndCapture(main, &spoilt), cudaErrorStreamCaptureInvalidated);
+}
+
+std::mutex gate;
+
+void triple_past_gate(void* value) {
+    std::lock_guard<std::mutex> lock(gate);
+    CHECK(cudaGetErrorString(cudaSuccess) && cudaDeviceReset() == cudaErrorNotPermitted);
+    *(int*)value *= 3;
+}
+
+CASE(host_nodes) {
+    int* value;
+    cudaStream_t stream;
+    cudaGraph_t graph;
+    cudaGraphExec_t executable;
+    OK(cudaMallocHost(&value, 4));
+    OK(cudaStreamCreate(&stream));
+    OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+    for (int round = 0; round < 2; round++) {
+        add<<<1, 1, 0, stream>>>(value, 1);
+        OK(cudaLaunchHostFunc(stream, triple_past_gate, value));
+    }
+    add<<<1, 1, 0, stream>>>(value, 1);
+    OK(cudaStreamEndCapture(stream, &graph));
+    OK(cudaGraphInstantiate(&executable, graph));
+    *value = 0;
+    gate.lock();
+    OK(cudaGraphLaunch(executable, stream));
+    CHECK(cudaStreamQuery(stream) == cudaErrorNotReady);
+    gate.unlock();
+    OK(cudaStreamSynchronize(stream));
+    CHECK(*value == 13);
+
+    cudaGraphNode_t nodes[5];
+    size_t count = SIZE_MAX;
+    FAILS(cudaGraphGetNodes(graph, nodes, &count), cudaErrorInvalidValue);
+    // The program ends without waiting for this launch.
+    OK(cudaGraphLaunch(executable, stream));
+}
+
+__global__ void add_through(int** values) { **values += 1; }
+
+CASE(registered_through_a_table) {
+    std::vector<int> own(64, 5);
+    int *pointer = own.data(), **table;
+    OK(cudaHostRegister(pointer, 256, cudaHostRegisterDefault));
+    OK(cudaMalloc(&table, sizeof pointer));
+    OK(cudaMemcpy(table, &pointer, sizeof pointer, cudaMemcpyHostToDevice));
+    add_through<<<1, 1>>>(table);
+    OK(cudaDeviceSynchronize());
+    CHECK(own[0] == 6);
 }
 
 __global__ void __launch_bounds__(64) bounded() {}

@@ -39,6 +39,7 @@ fn copies_move_their_bytes_and_bad_ones_are_explained() {
 #[ignore = "needs nvcc"]
 fn the_host_and_kernels_share_managed_pinned_and_registered_memory() {
     passes("host_memory");
+    passes("registered_through_a_table");
 }
 
 #[test]
@@ -52,6 +53,7 @@ fn kernels_print_when_the_program_waits() {
 fn streams_and_graphs_keep_their_order() {
     passes("streams").says("the times between events are the CPU device's");
     passes("graphs");
+    passes("host_nodes").says("6 launches");
 }
 
 #[test]

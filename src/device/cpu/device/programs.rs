@@ -1,6 +1,7 @@
 //! What the CPU device does for a whole program, whose memory outlives its launches and may be the host's too.
 
 use std::ops::Range;
+use std::time::Duration;
 
 use super::{Cpu, not_held};
 use crate::device::cpu::execute::Heap;
@@ -10,6 +11,8 @@ use crate::plan::Texture;
 
 impl Cpu {
     pub const DEFAULT_HEAP_BYTES: u64 = Heap::BYTES;
+    /// As on a GPU, a program's launch runs until it ends or is interrupted. This limit is never meant to be reached.
+    pub const NO_TIMEOUT: Duration = Duration::from_secs(7 * 24 * 3600);
 
     /// Gives device code a new and empty heap. A program must do this before it loads a kernel, because the device
     /// would otherwise reset a module's variables when it first needs one.
@@ -33,13 +36,14 @@ impl Cpu {
         }
     }
 
-    /// Makes an allocation of `bytes`, which kernels also reach at `host_address`. Returns its own address, which is the
-    /// one that this device's other methods take.
-    pub fn adopt(&mut self, bytes: HostAllocation, host_address: u64, label: &str) -> Address {
-        let host = host_address..host_address + bytes.len() as u64;
-        let address = self.memory.adopt(bytes, RegionKind::Buffer(label.into()), false);
+    /// Makes an allocation of `bytes`. Returns its own address, which is the one that this device's other methods take.
+    pub fn adopt(&mut self, bytes: HostAllocation, label: &str) -> Address {
+        self.memory.adopt(bytes, RegionKind::Buffer(label.into()), false)
+    }
+
+    /// Lets kernels reach an allocation at the addresses that it has in the program.
+    pub fn set_host_addresses(&mut self, address: Address, host: Range<u64>) {
         self.memory.set_host_addresses(address, host);
-        address
     }
 
     /// Stops kernels from reaching an allocation at its host address.
@@ -86,7 +90,7 @@ impl Cpu {
 
     /// Returns what a handle was bound to.
     pub fn bound_texture(&self, handle: u64) -> Option<(Texture, u64)> {
-        let bound = self.memory.textures.get(handle.wrapping_sub(1) as usize)?.as_ref()?;
+        let bound = self.memory.texture(handle)?;
         Some((bound.texture.clone(), bound.base))
     }
 
