@@ -58,7 +58,9 @@ fn multiply_add(site: &mut Site) {
         _ => site.with_operand(3, "0"),
     };
     site.replace(Kind::Operator, "`a * b + c` loses its `c`", product);
-    if let Some(mov) = move_of(site.ty()).filter(|_| !site.instruction.has("wide")) {
+    if let Some(mov) = move_of(site.ty())
+        && !site.instruction.has("wide")
+    {
         let copy = site.write(mov, &[result.clone(), addend.clone()]);
         site.replace(Kind::Operator, "`a * b + c` loses its product", copy);
     }

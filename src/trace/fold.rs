@@ -115,7 +115,8 @@ fn route(graph: &Graph, from: NodeId) -> Vec<Place> {
     let mut places = Vec::new();
     for id in std::iter::successors(users.get(&from), |id| users.get(id)) {
         let node = graph.node(*id);
-        if let Some(at) = node.executed.as_ref().filter(|_| node.counts())
+        if let Some(at) = &node.executed
+            && node.counts()
             && !places.contains(at.instruction.place())
         {
             places.push(at.instruction.place().clone());

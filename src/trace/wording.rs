@@ -26,11 +26,14 @@ pub fn is_written_inline(node: &Node) -> bool {
 impl Wording<'_> {
     /// Writes a value that was used at a time, or `?` if it is not known. A pointer is written as the element it points to.
     pub fn show(&self, value: Value, time: u64) -> String {
-        let pointer = value.bits.filter(|_| value.bytes == 8 && !value.dtype.is_float());
-        match pointer.and_then(|address| self.arrays.name_at(address, time)) {
-            Some(element) => format!("&{element}"),
-            None => value.number().map_or("?".into(), |number| value.dtype.show(number)),
+        if let Some(address) = value.bits
+            && value.bytes == 8
+            && !value.dtype.is_float()
+            && let Some(element) = self.arrays.name_at(address, time)
+        {
+            return format!("&{element}");
         }
+        value.number().map_or("?".into(), |number| value.dtype.show(number))
     }
 
     /// Describes a node, and returns those of its sources that need rows of their own.

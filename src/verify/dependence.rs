@@ -3,7 +3,6 @@
 use super::{Attempt, Change};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::outcome::VariantResult;
-
 use crate::text::counted;
 
 /// An output with few possible values may repeat by chance in fewer trials than this.

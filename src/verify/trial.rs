@@ -159,8 +159,11 @@ impl Trial {
 
     /// Returns the random number that a change draws, if the trial makes that change.
     pub fn draw(self, change: Change) -> Option<u64> {
+        if !self.changes.has(change) {
+            return None;
+        }
         let hash = ContentId::of_value(&(self.round, change.name()));
-        hash.0.first_chunk().copied().map(u64::from_le_bytes).filter(|_| self.changes.has(change))
+        hash.0.first_chunk().copied().map(u64::from_le_bytes)
     }
 
     pub fn poison(self) -> Option<Poison> {
