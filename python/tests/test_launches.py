@@ -186,6 +186,8 @@ def test_a_launch_that_a_gpu_would_refuse_is_refused(device):
     x = torch.ones(5)
     with pytest.raises(kernel_lab.Error, match="65535"):
         ops.scale[(1, 70_000)](x, x, 5, 2.0)
+    with pytest.raises(kernel_lab.Error, match="32 bits"):
+        ops.scale[(1 << 70,)](x, x, 5, 2.0)
     with pytest.raises(kernel_lab.Error, match="`y` is on meta"):
         ops.scale[(1,)](x, torch.ones(5, device="meta"), 5, 2.0)
 

@@ -1,5 +1,7 @@
 """Programs that were written for a GPU."""
 
+import ctypes
+
 import kernel_lab
 import ops
 import pytest
@@ -119,3 +121,21 @@ def test_everything_is_put_back():
     for owner, attributes in zip(owners, before):
         assert [name for name, value in attributes.items() if vars(owner)[name] is not value] == []
     assert not torch.ones(1).is_cuda
+
+
+def test_idle_threads_stop_spinning_only_inside_the_block(monkeypatch):
+    libraries = ctypes.CDLL(torch._C.__file__)
+    if not hasattr(libraries, "kmp_get_blocktime"):
+        pytest.skip("this PyTorch has GNU's OpenMP")
+    for name in ("KMP_BLOCKTIME", "OMP_WAIT_POLICY"):
+        monkeypatch.delenv(name, raising=False)
+    libraries.kmp_set_blocktime(200)
+    with kernel_lab.cpu_device():
+        assert libraries.kmp_get_blocktime() == 1
+    assert libraries.kmp_get_blocktime() == 200
+
+
+def test_a_file_loads_onto_the_gpu(device, tmp_path):
+    torch.save(torch.arange(3), tmp_path / "saved.pt")
+    loaded = torch.load(tmp_path / "saved.pt", map_location="cuda")
+    assert loaded.is_cuda and loaded.tolist() == [0, 1, 2]

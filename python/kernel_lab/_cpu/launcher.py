@@ -57,6 +57,8 @@ class Launcher:
         grid = [_whole_number(size) for size in (x, y, z)]
         if min(grid) < 0:
             raise Error(f"the grid is {tuple(grid)}, and no size of it may be negative", "invalid")
+        if max(grid) >= 1 << 32:
+            raise Error(f"the grid is {tuple(grid)}, and each size of it must fit in 32 bits", "invalid")
         if min(grid) > 0:
             self._launch(grid, stream, values)
         if on_exit is not None:

@@ -75,6 +75,7 @@ def install(undo: ExitStack) -> None:
     operators: CustomOperators = CustomOperators(undo, lambda: _HostMemory(operators))
     undo.enter_context(_HostMemory(operators))
     _default_to_host(undo)
+    _load_to_host(undo)
     run_backward = getattr(torch.autograd, "_engine_run_backward", None)
 
     # PyTorch leaves a mode while that handles `backward`, which is when the program's own `backward` runs.
@@ -98,6 +99,17 @@ def _default_to_host(undo: ExitStack) -> None:
         return add_device(self, func, types, args, kwargs)
 
     replace(undo, context, "__torch_function__", add_host)
+
+
+def _load_to_host(undo: ExitStack) -> None:
+    """Handles `torch.load`, for a file that was saved from a GPU and for `map_location="cuda"`."""
+
+    def restore(storage: Any, location: str) -> Any:
+        return storage if is_cuda(location) else None
+
+    # Each entry has a priority, a function that names a storage's location, and one that restores it there.
+    known = torch.serialization._package_registry
+    replace(undo, torch.serialization, "_package_registry", [(0, lambda _: None, restore), *known])
 
 
 def _is_asked_by(packages: tuple[str, ...]) -> bool:
