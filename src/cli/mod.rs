@@ -193,6 +193,9 @@ fn dispatch(
     }
     let Some(command) = command else {
         let color = shared.color_on(&std::io::stdout());
+        if let Some(file) = &file {
+            new::announce(file);
+        }
         return crate::tui::run(file, shared.lab_options(), shared.destinations().split_off(1), color)
             .map(|()| Status::Passed);
     };

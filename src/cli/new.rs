@@ -1,5 +1,6 @@
 //! `klab new`: a first workspace, from a kernel or from the examples.
 
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use super::kernel_options::KernelOptions;
@@ -64,6 +65,7 @@ fn from_kernel(kernel: &Path, args: &Args, shared: &GlobalOptions) -> Result<Str
         return Err(error.help("name another file with `-o`, or print the workspace with `-o -`").into());
     }
     let folder = path.parent().unwrap_or(Path::new(""));
+    announce(kernel);
     let drafted = scaffold::draft_workspace(kernel, &args.options.choice(shared), folder)?;
     output::print_diagnostics(&drafted.warnings, shared);
     if prints {
@@ -76,6 +78,14 @@ fn from_kernel(kernel: &Path, args: &Args, shared: &GlobalOptions) -> Result<Str
         .map(|gpu| format!("The kernel is built for {gpu}: without that GPU, give `--gpu {gpu}`.\n"));
     let state = if drafted.is_faulty { "is written, but needs your help" } else { "is ready" };
     Ok(format!("{notes}{}{}", gpu.unwrap_or_default(), next_steps(&path, state)))
+}
+
+/// On a terminal, says why there is a wait. nvcc takes seconds, or with PyTorch's headers a minute.
+pub fn announce(file: &Path) {
+    let is_cuda = file.extension().is_some_and(|extension| extension == "cu" || extension == "cuh");
+    if is_cuda && file.is_file() && io::stderr().is_terminal() {
+        output::eprint(&printable(&format!("Compiling {} and finding a launch for it…\n", file.display())));
+    }
 }
 
 fn next_steps(path: &Path, state: &str) -> String {

@@ -17,6 +17,8 @@ use crate::log::LogFailure;
 use crate::workspace::{self, Document};
 
 const SCHEMA: &str = ".klab/schema.json";
+/// The starts of the names of kernels that only prepare for a file's main ones.
+const HELPER_PREFIXES: [&str; 5] = ["warm", "init", "dummy", "print", "setup"];
 const KERNEL_EXTENSIONS: [&str; 11] =
     ["ptx", "cubin", "fatbin", "cu", "cuh", "hip", "s", "amdgcn", "hsaco", "co", "py"];
 
@@ -126,7 +128,7 @@ fn python_workspace_text(kernel: &Path, choice: &OpenOptions, folder: &Path) -> 
 
 /// Lists the entries that a draft may be for, the likeliest first. A CUDA C++ file's own kernels come in the order in
 /// which they are written. Those of its headers follow, the largest first, because the others tend to be helpers. Those
-/// of installed libraries count only if there is no other.
+/// of installed libraries count only if there is no other. A kernel that is named like a helper comes last.
 fn candidates(artifact: &Artifact) -> Vec<&Entry> {
     let definitions = artifact.definitions();
     let position = |entry: &Entry| {
@@ -137,6 +139,10 @@ fn candidates(artifact: &Artifact) -> Vec<&Entry> {
     own.sort_by_key(|entry| match position(entry) {
         Some((0, line)) => (false, Reverse(None), line),
         _ => (true, Reverse(entry.resources.registers()), 0),
+    });
+    own.sort_by_key(|entry| {
+        let name = kernel::names::base(&entry.display).to_lowercase();
+        HELPER_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
     });
     if own.is_empty() { artifact.entries.iter().take(1).collect() } else { own }
 }

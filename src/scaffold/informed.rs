@@ -12,7 +12,7 @@ const MAX_THREADS: u64 = 1 << 20;
 /// Words in the name of an integer that is no size, with a value that suits it.
 const INTEGERS: [(&[&str], &str); 3] = [
     (&["offset", "start", "begin", "first", "pad", "padding", "min", "low", "lo"], "0"),
-    (&["dilation", "groups", "incx", "incy"], "1"),
+    (&["dilation", "groups", "incx", "incy", "border", "halo", "iteration"], "1"),
     (&["radius", "ksize", "iterations", "iters", "repeat", "repeats"], "3"),
 ];
 const FLOATS: [(&[&str], &str); 3] = [
@@ -59,7 +59,7 @@ fn set_arguments(draft: &mut Draft, entry: &Entry, host: Option<&HostLaunch>) {
         match (passed, by_name) {
             (Some((value, place)), _) if value != "n" && (dtype.size() >= 4 || !uses_n(value)) => {
                 arg.value = Value::Expression(dtype, value.clone());
-                arg.remark += &format!(", as at {place}");
+                arg.remark += &format!(", from {place}");
             }
             (_, Some((_, value))) if dtype.size() >= 4 => {
                 arg.value = Value::Expression(dtype, value.to_string())

@@ -83,7 +83,7 @@ impl GuessedLaunch {
         self.block == block
     }
 
-    /// Takes the grid of the host's launch at `place`, and returns whether any GPU would allow it.
+    /// Takes the grid of the host's launch at `place`, and returns whether it did. A cooperative grid has to fit the GPU.
     pub fn take_grid(&mut self, grid: &[String], place: &str) -> bool {
         if !self.cooperative {
             self.host_grid = Some((grid.to_vec(), place.into()));
@@ -170,7 +170,7 @@ fn yaml_dims(dims: Dim3) -> String {
 impl fmt::Display for GuessedLaunch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some((grid, place)) = &self.host_grid {
-            writeln!(f, "grid: {}  # as at {}", yaml_list(grid.clone()), comment(place))?;
+            writeln!(f, "grid: {}  # from {}", yaml_list(grid.clone()), comment(place))?;
         } else if self.shares.iter().all(|share| *share == Some(BlockCoverage::PerThread))
             && self.cluster.is_none()
             && !self.cooperative
@@ -186,7 +186,7 @@ impl fmt::Display for GuessedLaunch {
         let origin = |required| if required { "required by the kernel" } else { "guess" };
         match &self.host_block {
             Some((block, place)) if *block == self.block => {
-                write!(f, "block: {}  # as at {}", yaml_dims(*block), comment(place))?
+                write!(f, "block: {}  # from {}", yaml_dims(*block), comment(place))?
             }
             _ => write!(f, "block: {}  # {}", yaml_dims(self.block), origin(self.block_is_required))?,
         }

@@ -189,8 +189,11 @@ impl Trials {
             best = Some((draft, ending));
         }
         self.try_each(variations, &mut best)?;
-        if matches!(best, Some((_, Ending::Error(_)))) {
-            self.try_each(variations::last_resorts(base), &mut best)?;
+        // Each gets a budget of its own, because a slow kernel would use up a shared one on the first.
+        for last_resort in variations::last_resorts(base) {
+            if matches!(best, Some((_, Ending::Error(_)))) {
+                self.try_each(vec![last_resort], &mut best)?;
+            }
         }
         best
     }

@@ -24,6 +24,8 @@ pub enum Wheel {
     Ptxas,
     /// PyPI has this only from CUDA 13 on.
     Nvcc,
+    /// The part of nvcc that writes PTX. nvcc's package takes the newest, whose PTX its own ptxas may not read.
+    Nvvm,
     Cupti,
     Cublas,
 }
@@ -86,6 +88,7 @@ impl Release {
                 Wheel::Runtime => "cuda-runtime",
                 Wheel::Crt if self.major >= 13 => "cuda-crt",
                 Wheel::Crt | Wheel::Ptxas | Wheel::Nvcc => "cuda-nvcc",
+                Wheel::Nvvm => "nvvm",
                 Wheel::Cccl => "cuda-cccl",
                 Wheel::Cupti => "cuda-cupti",
                 Wheel::Cublas => "cublas",

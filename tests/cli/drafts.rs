@@ -1,6 +1,6 @@
 //! Tests that `klab new` finds a launch that runs for kernels that make that hard.
 
-use crate::common::Folder;
+use crate::common::{Folder, Output};
 
 /// Drafts a workspace for a file, asserts that it runs, and returns its text.
 #[track_caller]
@@ -91,6 +91,7 @@ fn a_launch_that_writes_nothing_is_the_last_resort() {
 #[ignore = "needs NVRTC and nvcc"]
 fn a_whole_program_gives_a_draft_for_its_own_first_kernel_with_the_authors_names() {
     let source = "#include <cstdio>\n#include <vector>\n\
+        __global__ void warmUp(int* y) { *y = 1; }\n\
         struct Rows { const float* const* starts; int count; };\n\
         template <class T> __global__ void gather(Rows rows, T* __restrict__ total, int width) {\n\
           if (threadIdx.x < rows.count) total[threadIdx.x] = rows.starts[threadIdx.x][width - 1];\n}\n\
@@ -179,8 +180,8 @@ fn the_hosts_launch_gives_the_grid_the_block_and_the_settings() {
           const int reach = 2, threads = 96, all = rows * width;\n\
           blur<<<(all + threads - 1) / threads, threads>>>(y, x, rows, width, reach, 0.25f);\n}\n";
     let lines = [
-        "grid: ((n * n) + 96 - 1) // 96  # as at k.cu:7",
-        "block: 96  # as at k.cu:7",
+        "grid: ((n * n) + 96 - 1) // 96  # from k.cu:7",
+        "block: 96  # from k.cu:7",
         "{i32: 2}",
         "{f32: 0.25}",
         "y: {type: f32, shape: [n, n], access: write}",
@@ -299,4 +300,16 @@ fn the_smallest_launch_is_the_last_resort_and_a_draft_that_faults_is_not_called_
         .exits(0)
         .says("A trial on the CPU device ended with")
         .says("needs your help");
+}
+
+#[test]
+fn with_no_compiler_one_command_installs_all_that_a_whole_program_needs() {
+    let folder = Folder::new();
+    folder.write("k.cu", "__global__ void k() {}\nint main() { k<<<1, 1>>>(); }\n");
+    let output =
+        Output::of(folder.command(&["new", "k.cu"]).env("KLAB_TOOLKIT", folder.path("none"))).exits(4);
+    // pip has nvcc only from CUDA 13 on, and the machine's driver may be older.
+    let parts = ["nvidia-cuda-nvcc==", "nvidia-nvvm==", "nvidia-cuda-nvrtc=="];
+    let is_complete = parts.iter().all(|part| output.stderr.contains(part));
+    assert!(is_complete || output.stderr.contains("pip has no nvcc"), "{}", output.stderr);
 }

@@ -32,8 +32,9 @@ use super::compile::Compiler;
 use super::headers::KnownHeaders;
 use super::instances::Instance;
 use super::request::Request;
-use super::{CudaCompiler, Provenance, compiler_log, flags, source_log};
+use super::{CudaCompiler, Provenance, compiler_log, cpp, flags, source_log};
 use crate::diagnostic::{Code, Diagnostic, Failure, Status};
+use crate::toolkit::{self, Wheel};
 
 /// A file may need this many include folders and options that its workspace does not give.
 const MAX_REMEDIES: usize = 16;
@@ -105,8 +106,9 @@ impl CudaBuild<'_> {
                 nvcc::how_to_install(&self.request.arch)
             )
         };
-        if let Ok(attempt) = &mut first {
-            advise(attempt, &advice);
+        match &mut first {
+            Ok(attempt) => advise(attempt, &advice),
+            Err(failure) => advise_both_compilers(failure, self.request),
         }
         first
     }
@@ -207,6 +209,21 @@ fn advise(attempt: &mut Attempt, advice: &str) {
             }
             _ => advice.into(),
         });
+    }
+}
+
+/// Where there is no compiler at all, names all that a file with host code needs, so that one installation is enough.
+fn advise_both_compilers(failure: &mut Failure, request: &Request) {
+    let text = request.source.text();
+    let has_host_code = text.contains("<<<") || cpp::tokens(&text).iter().any(|token| token.text == "main");
+    if let Some(error) = failure.diagnostics.first_mut()
+        && error.code == Code::MissingTool
+        && has_host_code
+    {
+        let wheels = [&NVCC_WHEELS[..], &[Wheel::Nvrtc]].concat();
+        error.message =
+            format!("{} has host code, so it needs nvcc, which was not found", request.source.name);
+        error.help = Some(toolkit::cuda::how_to_install(&wheels, Some(&request.arch)));
     }
 }
 

@@ -24,7 +24,7 @@ use crate::toolkit::{self, Wheel};
 use crate::{shell, text};
 
 /// The packages that nvcc needs to compile a file.
-pub const NVCC_WHEELS: [Wheel; 4] = [Wheel::Nvcc, Wheel::Runtime, Wheel::Crt, Wheel::Cccl];
+pub const NVCC_WHEELS: [Wheel; 5] = [Wheel::Nvcc, Wheel::Nvvm, Wheel::Runtime, Wheel::Crt, Wheel::Cccl];
 /// The starts of the names of the environment variables that nvcc gets. The rest would only spoil the cache.
 const VARIABLES: [&str; 13] = [
     "PATH",

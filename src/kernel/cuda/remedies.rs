@@ -10,7 +10,7 @@ use super::header_search::{TORCH_API, folders_holding, installed_folders};
 use super::nvcc_process::RELOCATABLE;
 use super::switches::switch_for;
 use super::symbol_search::{defining_file, unresolved_symbol};
-use super::{makefile, older_cuda, project};
+use super::{makefile, nvcc, older_cuda, project};
 use crate::diagnostic::Diagnostic;
 use crate::files::resolve_links;
 use crate::kernel::paths::shortest_spelling;
@@ -140,6 +140,10 @@ impl Additions {
                     Ok(file) => push_new(&mut self.linked, file),
                     Err(advice) => error.help = Some(advice),
                 }
+            }
+            None if error.message.starts_with("Unsupported .version") => {
+                let install = nvcc::how_to_install(&request.arch);
+                error.help = Some(format!("nvcc's parts are of different releases: {install}"));
             }
             None if let Some(advice) = older_cuda::advice(error) => error.help = Some(advice.into()),
             None if self.may_hide_half_operators(error) => {

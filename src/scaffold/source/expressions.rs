@@ -39,7 +39,10 @@ impl<'s> Translator<'s> {
         let pieces = self.nested(|| self.pieces(code))?;
         let is_float = pieces.iter().any(|piece| piece.contains('.'))
             || code.tokens.iter().any(|token| FLOAT_TYPES.contains(&token.text));
-        let text = pieces.concat();
+        let text = match &pieces.iter().filter(|piece| !piece.is_empty()).collect::<Vec<_>>()[..] {
+            [only] if only.starts_with('(') => only[1..only.len() - 1].to_owned(),
+            _ => pieces.concat(),
+        };
         let text = if is_float { text.replace("//", "/") } else { text };
         let value = evaluate(&text, 1 << 10)?;
         if uses_n(&text) { (text.len() <= MAX_LENGTH).then_some(text) } else { Some(value.to_string()) }

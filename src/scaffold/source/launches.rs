@@ -196,7 +196,7 @@ mod tests {
             ),
             (
                 "void f(int B, int size) { const int all = B * B; k<32><<<ceil(all / (float)size), size>>>(all, B, x); }",
-                "ceil((n * n) / 256); ?; (n * n), n, ?",
+                "ceil((n * n) / 256); ?; n * n, n, ?",
             ),
             ("#define W 48 // threads\nvoid f() { k<32> <<< 1, W >>> (W, -1, 0); }", "1; 48; 48, -1, 0"),
             (
@@ -208,7 +208,7 @@ mod tests {
                 "5, 6; 64; 0, 0, 0",
             ),
             ("int t = 64; void f(int t) { k<32><<<sms(), t>>>(0, 0, 0); }", "?; ?; 0, 0, 0"),
-            ("#define A (B + B)\n#define B (A + A)\nvoid f() { k<32><<<A, B>>>(0, 0, 0); }", "?; ?; 0, 0, 0"),
+            ("#define A (B + B)\n#define B (A + A)\nvoid f() { k<32><<<A, 8>>>(0, 0, 0); }", "?; 8; 0, 0, 0"),
         ] {
             assert_eq!(read(host), expected, "{host}");
         }
