@@ -39,3 +39,22 @@ impl Confinement {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::diagnostic::Code;
+
+    #[test]
+    fn a_related_place_is_confined_too() {
+        let race = Diagnostic::error(Code::Race, "a race").at(Place::line("k.cu", 1));
+        let mut report = Report::new(1, Path::new("w.klab"));
+        let diagnostics = vec![race.related("the other access", Place::line("private.txt", 2))];
+        report.results.push(VariantResult { diagnostics, ..VariantResult::default() });
+
+        Confinement::Bundle("w.klab".into()).apply(&mut report);
+        let files =
+            Vec::from_iter(report.results[0].places_mut().into_iter().map(|place| place.file.clone()));
+        assert_eq!(files, ["w.klab/k.cu", "w.klab/private.txt"]);
+    }
+}
