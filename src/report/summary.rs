@@ -109,6 +109,7 @@ fn details(report: &Report, variant: &Variant, result: &VariantResult) -> Vec<St
         let name = &variant.buffers[check.buffer].name;
         let comparison = &check.comparison;
         let verdict = match (check.passed, check.weak) {
+            (true, _) if result.has_failed_later(variant, check.buffer) => "passed only at first",
             (true, false) => "passed",
             (true, true) => "passed, but is weak",
             (false, _) => "failed",

@@ -1,6 +1,6 @@
 //! Builds the short phrases that the UI and the text reports share, so that both say the same thing the same way.
 
-use crate::diagnostic::{Code, Status};
+use crate::diagnostic::Status;
 use crate::gpu::{Occupancy, Resources, VendorResources};
 use crate::measure::{Change, Summary, Verdict};
 use crate::outcome::{Assurance, Ceilings, CheckReport, Clocks, DeviceInfo, OutputChange, VariantResult};
@@ -29,12 +29,9 @@ pub fn without_mark(status: &str) -> &str {
 
 /// Works like `status`, but says "failed" rather than "wrong" if every output was right, as when only a gate did.
 pub fn outcome(overall: Status, result: Option<&VariantResult>) -> &'static str {
-    let checks = result.map_or(&[][..], |result| &result.checks);
-    let later_launch_codes = [Code::DependsOnPoison, Code::ResultVaries, Code::TimedRunDiffers];
-    let mut errors =
-        result.iter().flat_map(|result| &result.diagnostics).filter(|diagnostic| diagnostic.is_error());
-    let was_wrong = checks.iter().any(|check| !check.passed)
-        || errors.any(|error| later_launch_codes.contains(&error.code));
+    let was_wrong = result.is_some_and(|result| {
+        result.checks.iter().any(|check| !check.passed) || result.later_errors().next().is_some()
+    });
     match overall {
         Status::Failed if !was_wrong => "✗ failed",
         _ => status(overall, result.map(VariantResult::assurance).unwrap_or_default()),

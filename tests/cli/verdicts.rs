@@ -130,6 +130,8 @@ fn a_result_that_depends_on_the_poison_fails(device: &str) {
         let error = Case { entry, ..SCALED }.fails(device);
         assert_eq!(error["code"], "depends_on_poison");
         assert!(error["message"].as_str().unwrap().contains("`y`"), "{error}");
+        let document = Case { entry, ..SCALED }.run(device, &["--json"]).exits(1).json();
+        assert_eq!(document["runs"][0]["checks"][0]["passed"], false);
         Case { entry, expect: "", ..SCALED }.run(device, &[]).exits(0).says("held before the launch");
     }
     Case { entry: "writes_then_reads", ..SCALED }.is_correct(device);

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::outcome::{self, BufferReport, CheckReport, GroupReport};
+use crate::outcome::{self, BufferReport, CheckReport, GroupReport, VariantResult};
 use crate::plan::{self, Variant};
 use crate::reference::Mismatch;
 
@@ -90,7 +90,7 @@ impl From<&outcome::Gate> for Gate {
 }
 
 impl Check {
-    pub fn of(variant: &Variant, check: &CheckReport) -> Self {
+    pub fn of(variant: &Variant, result: &VariantResult, check: &CheckReport) -> Self {
         let buffer = &variant.buffers[check.buffer];
         let comparison = &check.comparison;
         let element = |Mismatch { index, got, want }| Element {
@@ -100,7 +100,7 @@ impl Check {
         };
         Self {
             buffer: buffer.name.clone(),
-            passed: check.passed,
+            passed: check.passed && !result.has_failed_later(variant, check.buffer),
             weak: check.weak,
             judge: check.judge.clone(),
             sum_allowance: check.sum_allowance,

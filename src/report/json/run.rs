@@ -167,7 +167,7 @@ impl Run {
             python: variant.rival.as_ref().map(|rival| rival.name.clone()),
             status: report.status_of(result).name(),
             vars: variant.vars.iter().cloned().collect(),
-            checks: result.checks.iter().map(|check| results::Check::of(variant, check)).collect(),
+            checks: result.checks.iter().map(|check| results::Check::of(variant, result, check)).collect(),
             buffers: variant.buffers.iter().zip(&result.buffers).map(results::Buffer::from).collect(),
             allowed: report.count_allowed(&result.diagnostics),
             printed: result.printed.clone(),
