@@ -88,6 +88,6 @@ fn a_wrong_result_suggests_a_trace_that_works() {
     let output = folder.klab(&words(&format!("run workspaces/w.yaml {SIZE}"))).exits(1);
     let command = output.stderr.split_once("run: klab ").unwrap().1.lines().next().unwrap();
     let arguments = shlex::split(command).unwrap();
-    assert_eq!(arguments.join(" "), format!("trace workspaces/w.yaml --variant naive {SIZE}"));
+    assert_eq!(arguments.join(" "), format!("trace workspaces/w.yaml --variant naive {SIZE} --device cpu"));
     folder.klab(&Vec::from_iter(arguments.iter().map(String::as_str))).exits(0).says("out[0, 32]");
 }
