@@ -14,6 +14,7 @@ use super::shared::supports_escapes;
 use super::signal::Signal;
 use super::{GlobalOptions, output};
 use crate::capture::{SourceOptions, Writer};
+use crate::device;
 use crate::diagnostic::{Code, Diagnostic, Failure, Status};
 use crate::exec::{self, program};
 use crate::gpu::Gpu;
@@ -122,6 +123,11 @@ fn run_program(args: &Args, goal: &Goal, shared: &GlobalOptions) -> Result<(Endi
     let (program, status, findings) = if shared.lab_options().device == "cpu" {
         intercept::run_on_cpu(&args.command, goal, options, hold_back_signals)?
     } else {
+        if let Some(warning) = program::python_warning(&args.command)
+            && device::require_cuda_driver().is_err()
+        {
+            output::print_diagnostics(&[warning], shared);
+        }
         let scratch = program::private_folder()?;
         let command = exec::built(&args.command, &options, scratch.path())?;
         hold_back_signals();

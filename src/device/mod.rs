@@ -25,7 +25,7 @@ mod turns;
 pub use checks::BufferChecks;
 pub use choice::{DeviceChoice, Sanitizer, open_cpu, open_cpu_for_replay};
 pub use cpu::{Cpu, HostAllocation};
-pub use cuda::start_libraries as start_cuda_libraries;
+pub use cuda::{require_library as require_cuda_driver, start_libraries as start_cuda_libraries};
 pub use host::{pattern_bytes, read_vec};
 pub use host_libraries::{GemmCall, HostLibraries, no_libraries};
 pub use instruments::{Instruments, StreamEvent};

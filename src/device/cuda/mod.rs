@@ -31,5 +31,5 @@ mod textures;
 mod timing;
 
 pub use backend::{Cuda, Mode};
-pub use driver::release_context;
+pub use driver::{release_context, require_library};
 pub use libraries::start_libraries;
