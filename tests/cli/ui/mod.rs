@@ -264,7 +264,7 @@ fn a_paste_is_text_and_a_click_and_a_resize_are_followed() {
     let mut ui = open_and_wait_for_run(&folder);
     ui.press("\x1b[200~qd\x1b[201~E\x1b[200~# quit\r# not\r\x1b[201~\x13").next_run("✓ correct");
     assert_eq!(folder.read("w.yaml"), WORKSPACE.replace("block:", "# quit\n# not\nblock:"));
-    ui.press("\x1b").shows("1 Launch").press("\x1b[<0;70;15M").shows("n mismatch");
+    ui.press("\x1b").shows("1 Launch").press("\x1b[<0;70;15M").shows("i index");
     ui.resize(8, 30).shows("klab needs").resize(24, 80).shows("4 Buffers 5 Log 6 Code");
 }
 
