@@ -126,6 +126,12 @@ pub fn to_counters(terms: &[Term], values: &[f64]) -> Counters {
         Some((counter, own.map(|(term, value)| term.factor * value).reduce(|a, b| a + b)?))
     };
     let mut counters: Counters = Counter::ALL.iter().copied().filter_map(sum).collect();
+    // Hits and accesses are counted in different passes, so their ratio may come out a little too high.
+    for rate in [L1HitRate, L2HitRate] {
+        if let Some(percent) = counters.get(rate) {
+            counters.set(rate, percent.min(100.0));
+        }
+    }
     counters.add_ratios();
     counters
 }
@@ -133,6 +139,12 @@ pub fn to_counters(terms: &[Term], values: &[f64]) -> Counters {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_hit_rate_is_at_most_whole() {
+        let terms = terms(Arithmetic::default(), &HashSet::from(["lts__t_sector_hit_rate".into()]));
+        assert_eq!(to_counters(&terms, &[100.2]).get(L2HitRate), Some(100.0));
+    }
 
     #[test]
     fn a_counter_sums_the_metrics_that_the_chip_has() {
