@@ -50,7 +50,9 @@ impl Object {
     /// Refuses what a workspace cannot describe.
     pub fn check_is_describable(&self) -> Result<()> {
         let has_payload = |bits: &u32| f32::from_bits(*bits).is_nan() && *bits != f32::NAN.to_bits();
-        if self.texture.sampling.is_some_and(|it| it.has_border() && it.border.iter().any(has_payload)) {
+        if self.texture.gives_floats()
+            && self.texture.sampling.is_some_and(|it| it.has_border() && it.border.iter().any(has_payload))
+        {
             return Err(refusal("its texture's border colour is a NaN with a sign or a payload"));
         }
         Ok(())

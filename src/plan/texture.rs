@@ -32,6 +32,14 @@ pub enum TextureShape {
 }
 
 impl TextureShape {
+    pub fn is_cube(self) -> bool {
+        matches!(self, Self::Cube | Self::LayeredCube)
+    }
+
+    pub fn is_layered(self) -> bool {
+        matches!(self, Self::Layered(_) | Self::LayeredCube)
+    }
+
     /// Returns how many axes one layer or face has.
     pub fn axes(self) -> usize {
         match self {
@@ -51,7 +59,8 @@ pub struct Sampling {
     pub has_normalized_coordinates: bool,
     /// Integers of 8 and 16 bits are read as floats from 0 or -1 to 1.
     pub has_normalized_values: bool,
-    /// The bits of CUDA's `borderColor`, whose four floats lie outside a texture whose mode is `Border`.
+    /// The bits of CUDA's `borderColor`, which lies outside a texture whose mode is `Border`. They are floats only if
+    /// fetches give floats.
     pub border: [u32; 4],
 }
 
@@ -77,6 +86,18 @@ impl Texture {
 
     pub fn texel_bytes(&self) -> u64 {
         self.dtype.size() * u64::from(self.channels)
+    }
+
+    /// Returns the integer that a channel of a border colour is, where fetches give integers. Only its low bits count.
+    pub fn border_integer(&self, bits: u32) -> i128 {
+        match self.dtype {
+            DType::U8 => (bits as u8).into(),
+            DType::I8 => (bits as i8).into(),
+            DType::U16 => (bits as u16).into(),
+            DType::I16 => (bits as i16).into(),
+            DType::I32 => (bits as i32).into(),
+            _ => bits.into(),
+        }
     }
 
     /// Returns whether fetches give floats, as they must to interpolate.

@@ -1,5 +1,5 @@
-//! Texture and surface arguments on the CPU device. The expected values follow from the formulas of the CUDA programming
-//! guide, and have not been compared with a GPU's.
+//! Texture and surface arguments on the CPU device. The expected values come from a recording of an H200, or follow
+//! from the formulas of the CUDA programming guide.
 
 use crate::common::{Folder, Output, words};
 
@@ -33,6 +33,24 @@ fn along_a_line(coordinates: [f32; 4]) -> String {
 
 const LINE: &str = "{type: f32, shape: 4, init: {values: [256, 512, 768, 1024]}}";
 const PLANE: &str = "{type: f32, shape: [2, 3], init: {expr: 10 * i0 + i1 + 1}}";
+
+fn run_the_recording(device: &str) {
+    let folder = Folder::new();
+    folder.copy("tests/data/textures", "textures");
+    let line = format!("run textures/fetch.yaml --no-timing --device {device}");
+    folder.klab(&words(&line)).exits(0).says("results passed").says("(exact)");
+}
+
+#[test]
+fn every_fetch_gives_the_bits_that_an_h200_gave() {
+    run_the_recording("cpu");
+}
+
+#[test]
+#[ignore = "needs an NVIDIA Hopper GPU"]
+fn gpu_fetches_the_bits_that_an_h200_gave() {
+    run_the_recording("cuda");
+}
 
 #[test]
 fn each_address_mode_and_filter_follows_its_formula() {
@@ -71,6 +89,19 @@ fn each_shape_finds_its_texels() {
             ", filter: linear",
             format!("tex.3d.v4.f32.f32 {first}, [t, {{1.0, 1.0, 1.0, 0.0}}]"),
             "[4.5, 0, 0, 0]",
+        ),
+        // A line with a border on both axes of its plane is half border.
+        (
+            LINE.into(),
+            ", filter: linear, address: [border, border]",
+            format!("tex.1d.v4.f32.f32 {all}, [t, {{0.5}}]"),
+            "[128, 0, 0, 0]",
+        ),
+        (
+            counted("[5, 3]"),
+            ", layout: layered",
+            "txq.height.b32 n0, [t]; cvt.rn.f32.u32 r0, n0".into(),
+            "[5, 0, 0, 0]",
         ),
         (
             counted("[2, 3]"),
@@ -113,6 +144,9 @@ fn misuse_is_explained() {
     let line = along_a_line([0.0; 4]);
     let zeros = "[0, 0, 0, 0]";
     run(LINE, "{texture: a}", &line, zeros).exits(3).says("tex1Dfetch");
+    let by_index = "tex.1d.v4.f32.s32 {r0, r1, r2, r3}, [t, {0}]";
+    run(LINE, "{texture: {buffer: a, filter: point}}", by_index, zeros).exits(3).says("tex1Dfetch");
+    run("{type: f32, shape: [2, 2, 2], init: ones}", "{texture: a}", &line, zeros).exits(3).says("tex3D");
     run(LINE, "{surface: a}", &line, zeros).exits(3).says("is not the handle of a texture");
     run("{type: f32, shape: 4}", "{texture: {buffer: a, filter: point}}", &line, zeros)
         .exits(3)
@@ -121,6 +155,7 @@ fn misuse_is_explained() {
         (LINE, "address: wrap", "needs normalized coordinates"),
         (LINE, "border: 1", "`border` needs `address: border`"),
         (LINE, "address: border, border: [1, 2]", "one for each channel"),
+        ("{type: u8, shape: 4, init: ones}", "address: border, border: 256", "cannot be 256"),
         (LINE, "channels: 3", "1, 2 or 4 channels"),
         (PLANE, "channels: 2", "must hold the 2 channels"),
         (PLANE, "layout: cubemap", "no cubemap texture"),

@@ -59,11 +59,12 @@ fn sampling_keys(sampling: Sampling, texture: &Texture) -> Vec<String> {
         texture.shape == TextureShape::Plain(1) && sampling.address[1] == AddressMode::Border;
     let axes = if has_border_rows { 2 } else { texture.shape.axes() };
     keys.push(format!("filter: {}", if sampling.is_linear { "linear" } else { "point" }));
-    // Without normalized coordinates, CUDA clamps where a program asks to wrap or to mirror.
+    // Without normalized coordinates, CUDA clamps where a program asks to wrap or to mirror. A cubemap always has them.
+    let is_normalized = sampling.has_normalized_coordinates || texture.shape.is_cube();
     let word = |mode: &AddressMode| match mode {
         AddressMode::Border => "border",
-        AddressMode::Wrap if sampling.has_normalized_coordinates => "wrap",
-        AddressMode::Mirror if sampling.has_normalized_coordinates => "mirror",
+        AddressMode::Wrap if is_normalized => "wrap",
+        AddressMode::Mirror if is_normalized => "mirror",
         _ => "clamp",
     };
     let modes = Vec::from_iter(sampling.address[..axes].iter().rev().map(word));
@@ -71,9 +72,12 @@ fn sampling_keys(sampling: Sampling, texture: &Texture) -> Vec<String> {
     keys.push(format!("address: {}", if are_alike { modes[0].into() } else { list(&modes) }));
     let colour = &sampling.border[..texture.channels as usize];
     if modes.contains(&"border") && colour.iter().any(|bits| *bits != 0) {
-        keys.push(format!("border: {}", list(&Vec::from_iter(colour.iter().copied().map(float)))));
+        let number = |&bits: &u32| {
+            if texture.gives_floats() { float(bits) } else { texture.border_integer(bits).to_string() }
+        };
+        keys.push(format!("border: {}", list(&Vec::from_iter(colour.iter().map(number)))));
     }
-    keys.extend(sampling.has_normalized_coordinates.then(|| "normalized: true".into()));
+    keys.extend(is_normalized.then(|| "normalized: true".into()));
     keys
 }
 

@@ -25,18 +25,19 @@ impl Planner<'_, '_> {
         }
         let mut texture = self.accept(span, describe(declared, &buffer, channels?.unwrap_or(1)))?;
         if let Some(colour) = &declared.border
-            && let Some(sampling) = &mut texture.sampling
+            && let Some(sampling) = texture.sampling
         {
             if !sampling.has_border() {
                 return self.refuse(colour.span, invalid("`border` needs `address: border`"));
             }
-            sampling.border = self.border_colour(colour, texture.channels as usize)?;
+            texture.sampling = Some(Sampling { border: self.border_colour(colour, &texture)?, ..sampling });
         }
         let kind = if declared.is_surface { "surface" } else { "texture" };
         Some((id, texture, format!("{kind} of {} {}", buffer.name, buffer.signature())))
     }
 
-    fn border_colour(&mut self, colour: &Located<Vec<Text>>, channels: usize) -> Option<[u32; 4]> {
+    fn border_colour(&mut self, colour: &Located<Vec<Text>>, texture: &Texture) -> Option<[u32; 4]> {
+        let channels = texture.channels as usize;
         let numbers = self.each(&colour.value, Self::number)?;
         if numbers.len() != 1 && numbers.len() != channels {
             let error =
@@ -45,7 +46,14 @@ impl Planner<'_, '_> {
         }
         let mut bits = [0; 4];
         for (bits, number) in bits[..channels].iter_mut().zip(numbers.iter().cycle()) {
-            *bits = (number.as_f64() as f32).to_bits();
+            *bits = match number.as_integer() {
+                _ if texture.gives_floats() => (number.as_f64() as f32).to_bits(),
+                Some(value) if texture.border_integer(value as u32) == value => value as u32,
+                _ => {
+                    let error = invalid(format!("a border of {} texels cannot be {number}", texture.dtype));
+                    return self.refuse(colour.span, error);
+                }
+            };
         }
         Some(bits)
     }

@@ -9,9 +9,11 @@ use crate::device::cpu::memory::BoundTexture;
 use crate::device::cpu::observer::{AccessOrder, Observer};
 use crate::device::cpu::program::{CoordinateKind, Outside, Space, TextureAction, TextureActionKind};
 use crate::device::cpu::registers::{Mask, lanes};
-use crate::device::cpu::sampler::{self, Neighbours};
+use crate::device::cpu::sampler::{self, Axis, Neighbours, Sample, Texel};
 use crate::diagnostic::Code;
 use crate::plan::{Sampling, Texture, TextureShape};
+
+const FACES: u64 = 6;
 
 /// Where one lane's instruction points.
 struct Position {
@@ -42,7 +44,7 @@ impl<O: Observer + ?Sized> Executor<'_, O> {
             let bound = self.grid.memory.texture(handle);
             let results = match action.kind {
                 TextureActionKind::Size(axis) => {
-                    [bound.ok_or_else(|| unknown("texture"))?.texture.size[axis]; 4]
+                    [queried_size(&bound.ok_or_else(|| unknown("texture"))?.texture)[axis]; 4]
                 }
                 TextureActionKind::Fetch { coordinates, gathered_channel, is_resident } => {
                     let sampled = bound.and_then(|bound| Some((bound, bound.texture.sampling?)));
@@ -85,79 +87,130 @@ impl<O: Observer + ?Sized> Executor<'_, O> {
     fn fetch(
         &mut self,
         bound: &BoundTexture,
-        mut sampling: Sampling,
+        sampling: Sampling,
         position: &Position,
         kind: CoordinateKind,
         gathered_channel: Option<usize>,
     ) -> ExecResult<[u32; 4]> {
-        sampling.is_linear |= gathered_channel.is_some();
-        if kind == CoordinateKind::Integer {
-            sampling.border = [0; 4];
-        }
-        let neighbours = neighbours(&bound.texture, sampling, position, kind)
+        let texture = &bound.texture;
+        check_geometry(texture.shape, position, kind)
             .map_err(|why| ThreadFault::new(Code::KernelFault, position.lane, why))?;
-        let mut read = |texel: Option<[u64; 3]>| -> ExecResult<[u32; 4]> {
-            let Some([x, y, z]) = texel else { return Ok(sampling.border) };
+        let mut read = |index: Option<[u64; 3]>| -> ExecResult<Texel> {
+            let Some([x, y, z]) = index else { return Ok(Texel::of_border(texture, sampling.border)) };
             let mut bytes = [0; 16];
-            let bytes = &mut bytes[..bound.texture.texel_bytes() as usize];
+            let bytes = &mut bytes[..texture.texel_bytes() as usize];
             let span = span_at(bound, position.lane, [x * bytes.len() as u64, y, z], 1);
             self.read_span(span, AccessOrder::Weak, bytes)?;
-            Ok(sampler::channels(&bound.texture, bytes))
+            Ok(Texel::from_bytes(texture, bytes))
         };
+        if kind == CoordinateKind::Integer {
+            // Outside the texture, these give zeros in every address mode.
+            let Some(index) = index_inside(texture, position) else { return Ok([0; 4]) };
+            return Ok(read(Some(index))?.unfiltered(texture));
+        }
         if let Some(channel) = gathered_channel {
-            let [a, b, c, d] = sampler::gathered(neighbours);
-            return Ok([read(a)?, read(b)?, read(c)?, read(d)?].map(|texel| texel[channel]));
-        }
-        let mut sums = [0.0; 4];
-        for (texel, weight) in sampler::footprint(neighbours) {
-            let channels = read(texel)?;
-            if weight == 1.0 {
-                return Ok(channels);
+            let mut results = [0; 4];
+            let indices = sampler::gathered(neighbours(texture, &sampling, position, Axis::gathered));
+            for (result, index) in results.iter_mut().zip(indices) {
+                // Each float goes through the filter alone, which drops a NaN's payload and an `f32` subnormal.
+                let sample = Sample { texel: read(index)?, weight: sampler::FULL_WEIGHT, slice: 0 };
+                *result = if texture.gives_floats() {
+                    sampler::blend(texture, &[sample])[channel]
+                } else {
+                    sample.texel.unfiltered(texture)[channel]
+                };
             }
-            for (sum, bits) in sums.iter_mut().zip(channels) {
-                *sum += weight * f64::from(f32::from_bits(bits));
-            }
+            return Ok(results);
         }
-        Ok(sums.map(|sum| (sum as f32).to_bits()))
+        let find = if sampling.is_linear { Axis::blended } else { Axis::nearest };
+        let mut samples = [Sample::default(); 8];
+        let mut count = 0;
+        for tap in sampler::footprint(neighbours(texture, &sampling, position, find)) {
+            samples[count] = Sample { texel: read(tap.index)?, weight: tap.weight, slice: tap.slice };
+            count += 1;
+        }
+        if sampling.is_linear {
+            Ok(sampler::blend(texture, &samples[..count]))
+        } else {
+            Ok(samples[0].texel.unfiltered(texture))
+        }
     }
 }
 
-/// Finds the texels around a position on each axis. The error says why the instruction does not suit the texture.
-fn neighbours(
-    texture: &Texture,
-    mut sampling: Sampling,
+/// Says why an instruction does not suit a texture. A GPU reports none of these, and for most it gives zeros.
+fn check_geometry(
+    shape: TextureShape,
     position: &Position,
     kind: CoordinateKind,
-) -> Result<[Neighbours; 3], &'static str> {
-    let is_cube = matches!(texture.shape, TextureShape::Cube | TextureShape::LayeredCube);
-    if is_cube != (kind == CoordinateKind::Direction) {
+) -> Result<(), &'static str> {
+    let axes = position.coordinates.iter().flatten().count();
+    if shape.is_cube() != (kind == CoordinateKind::Direction) {
         return Err("a cubemap must be read with `texCubemap`, and no other texture may be");
     }
-    if matches!(texture.shape, TextureShape::Layered(_) | TextureShape::LayeredCube)
-        != position.layer.is_some()
-    {
+    if shape.is_layered() != position.layer.is_some() {
         return Err("a layered texture must be read with a layer, and no other texture may be");
     }
-    if texture.shape == TextureShape::Linear && kind != CoordinateKind::Integer {
-        return Err("a texture of linear memory must be read with `tex1Dfetch`");
+    if (shape == TextureShape::Linear)
+        != (kind == CoordinateKind::Integer && axes == 1 && !shape.is_layered())
+    {
+        return Err("a texture of linear memory must be read with `tex1Dfetch`, and no other texture may be");
     }
-    let mut coordinates = position.coordinates;
-    let mut slice = position.layer.map(|layer| layer.min(texture.size[2] - 1));
-    if is_cube {
-        let direction = coordinates.map(|bits| f32::from_bits(bits.unwrap_or_default()));
-        let (face, [s, t]) = sampler::cube_face(direction, position.layer.unwrap_or_default(), texture);
-        coordinates = [Some(s.to_bits()), Some(t.to_bits()), None];
-        slice = Some(face);
-        sampling.has_normalized_coordinates = true;
-    }
-    Ok([0, 1, 2].map(|axis| match coordinates[axis] {
-        None => Neighbours::exactly(Some(if axis == 2 { slice.unwrap_or_default() } else { 0 })),
-        // A negative index is a large one, and outside the texture these give zeros.
-        Some(index) if kind == CoordinateKind::Integer => {
-            Neighbours::exactly(Some(index.into()).filter(|index| *index < texture.size[axis]))
+    match shape {
+        TextureShape::Plain(own) if (own == 3) != (axes == 3) => {
+            Err("a texture of three axes must be read with `tex3D`, and no other texture may be")
         }
-        Some(bits) => Neighbours::around(f32::from_bits(bits), texture.size[axis], axis, &sampling),
-    }))
+        TextureShape::Layered(own) if usize::from(own) != axes => {
+            Err("a layered texture must be read with as many coordinates as a layer has axes")
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Returns the texel that integer coordinates name, if there is one.
+fn index_inside(texture: &Texture, position: &Position) -> Option<[u64; 3]> {
+    // A negative index is a large one.
+    let [x, y, z] = position.coordinates.map(|index| u64::from(index.unwrap_or_default()));
+    let index = [x, y, position.layer.unwrap_or(z)];
+    index.iter().zip(texture.size).all(|(index, size)| *index < size).then_some(index)
+}
+
+/// Finds the texels for a position on each axis, with one of the methods of `Axis`.
+fn neighbours(
+    texture: &Texture,
+    sampling: &Sampling,
+    position: &Position,
+    find: fn(&Axis, f32) -> Neighbours,
+) -> [Neighbours; 3] {
+    let along = |axis: usize, coordinate: f32| find(&Axis::new(texture, sampling, axis), coordinate);
+    let only = |index: u64| Neighbours::exactly(Some(index));
+    let layer = |count: u64| position.layer.unwrap_or_default().min(count - 1);
+    let [x, y, z] = position.coordinates.map(|bits| f32::from_bits(bits.unwrap_or_default()));
+    let depth = texture.size[2];
+    match texture.shape {
+        TextureShape::Cube | TextureShape::LayeredCube => {
+            let (face, [s, t]) = sampler::cube_face([x, y, z]);
+            [along(0, s), along(1, t), only(layer(depth / FACES) * FACES + face)]
+        }
+        TextureShape::Plain(3) => [along(0, x), along(1, y), along(2, z)],
+        TextureShape::Layered(1) => [along(0, x), only(0), only(layer(depth))],
+        // A line is a plane of one row, which `tex1D` reads at y = 0.
+        _ => [along(0, x), along(1, y), only(layer(depth))],
+    }
+}
+
+/// Returns the width, height and depth that `txq` and `suq` give. Layers count as the first axis that a layer lacks.
+fn queried_size(texture: &Texture) -> [u64; 3] {
+    let [width, height, depth] = texture.size;
+    let is_texture = texture.sampling.is_some();
+    match texture.shape {
+        TextureShape::Linear => [width, 0, 0],
+        TextureShape::Plain(1) => [width, is_texture.into(), 0],
+        TextureShape::Layered(1) => [width, depth, 0],
+        TextureShape::Plain(2) => [width, height, 0],
+        TextureShape::Cube if is_texture => [width, height, 0],
+        TextureShape::LayeredCube if is_texture => [width, height, depth / FACES],
+        _ => texture.size,
+    }
 }
 
 /// Returns the span at a byte of a row of a slice.
@@ -178,7 +231,8 @@ fn surface_span(
     outside: Outside,
 ) -> ExecResult<Option<Span>> {
     let [x, y, z] = position.coordinates.map(|bits| i64::from(bits.unwrap_or_default() as i32));
-    let at = [x, y, position.layer.map_or(z, |layer| layer as i64)];
+    // Only 16 bits of a layer count.
+    let at = [x, y, position.layer.map_or(z, |layer| (layer as u16).into())];
     let [width, height, depth] = bound.texture.size.map(|size| size as i64);
     let (length, row_bytes) = (i64::from(bytes), width * bound.texture.texel_bytes() as i64);
     if x % length != 0 {
