@@ -15,7 +15,6 @@ use crate::tensor::DType;
 const ADD_THREADS: u64 = 256;
 /// The shared memory of wgmma.cu: its ring of stages, its store buffers, its barriers and room to align them.
 const WGMMA_SHARED_BYTES: u64 = (192 + 32 + 1) * 1024 + 256;
-const WGMMA_L2_PROMOTION: u64 = 128;
 /// In wgmma.cu, each warp stores this many rows of `out` at once.
 const WGMMA_STORE_ROWS: u64 = 16;
 /// mma.cu and simt.cu keep this many steps along k in shared memory.
@@ -110,8 +109,8 @@ impl Operands<'_> {
                 tiles = tiles.min(u64::from(gpu.sms) / design.cluster);
                 let store_box = [WGMMA_STORE_ROWS, BOX_ROW_BYTES / problem.out.dtype.size()];
                 matrices = [
-                    lhs.load_map(height, WGMMA_L2_PROMOTION),
-                    rhs.load_map(k_step, WGMMA_L2_PROMOTION),
+                    lhs.load_map(height),
+                    rhs.load_map(k_step),
                     Stored::new(self.out, problem.out).store_map(problem.slabs, store_box),
                 ];
                 WGMMA_SHARED_BYTES

@@ -8,7 +8,7 @@ use super::step::{CandidateStep, Stored};
 use crate::workspace::model::Scratch;
 
 const THREADS: u64 = 256;
-/// In pack.cu, a block of `pad` copies this many bytes of this many rows, and one of `transpose` a square of this side.
+/// In pack.cuh, a block of `pad` copies this many bytes of this many rows, and one of `transpose` a square of this side.
 const PAD_BYTES: u64 = 1024;
 const PAD_ROWS: u64 = 8;
 const TRANSPOSE_SIDE: u64 = 64;
@@ -21,7 +21,10 @@ pub fn packed(matrix: Matrix) -> Matrix {
 
 /// The operands that one candidate packs.
 #[derive(Default)]
-pub struct Packing(Vec<PackedOperand>);
+pub struct Packing {
+    operands: Vec<PackedOperand>,
+    is_overlapped: bool,
+}
 
 struct PackedOperand {
     from: Stored,
@@ -29,10 +32,15 @@ struct PackedOperand {
 }
 
 impl Packing {
+    /// Returns a packing for sm_90 whose steps may let the next kernel start early.
+    pub fn overlapped() -> Self {
+        Self { is_overlapped: true, ..Self::default() }
+    }
+
     /// Adds a copy of `from` into a scratch buffer of this name, and returns the result.
     pub fn add(&mut self, from: Stored, buffer: &str) -> Stored {
         let to = Stored::new(buffer, packed(from.matrix));
-        self.0.push(PackedOperand { from, to: to.clone() });
+        self.operands.push(PackedOperand { from, to: to.clone() });
         to
     }
 
@@ -46,9 +54,14 @@ impl Packing {
                 "args": [first.argument(), last.argument()],
             });
             let scratch = Vec::from_iter(operands.iter().map(PackedOperand::scratch));
-            CandidateStep::built_in(first.entry(), keys).with_scratch(&scratch)
+            let mut entry = first.entry();
+            // Only the usual case has a kernel for it.
+            if self.is_overlapped && entry == "pad_2" {
+                entry = "overlapped_pad_2".into();
+            }
+            CandidateStep::built_in(entry, keys).with_scratch(&scratch)
         };
-        self.0.chunk_by(|one, other| one.entry() == other.entry()).map(step).collect()
+        self.operands.chunk_by(|one, other| one.entry() == other.entry()).map(step).collect()
     }
 }
 
@@ -74,7 +87,7 @@ impl PackedOperand {
         Scratch::new(&self.to.buffer, dtype, rows * pitch)
     }
 
-    /// Returns the argument for the `Copy` struct of pack.cu.
+    /// Returns the argument for the `Copy` struct of pack.cuh.
     fn argument(&self) -> Value {
         let Matrix { rows, columns, strides: [row_stride, column_stride], .. } = self.from.matrix;
         let sizes = [rows, columns, row_stride, column_stride, self.to.matrix.strides[0], self.blocks()];

@@ -4,12 +4,13 @@
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
-const MODULES: [&str; 5] = [
+const MODULES: [&str; 6] = [
     include_str!("../../kernels/gemm/wgmma.ptx"),
     include_str!("../../kernels/gemm/mma.ptx"),
     include_str!("../../kernels/gemm/simt.ptx"),
     include_str!("../../kernels/gemm/general.ptx"),
     include_str!("../../kernels/gemm/pack.ptx"),
+    include_str!("../../kernels/gemm/pack_overlapped.ptx"),
 ];
 const ENTRY_START: &str = ".visible .entry ";
 const ENTRY_END: &str = "\n}\n";

@@ -63,10 +63,10 @@ impl Stored {
     }
 
     /// Returns the argument for a map that loads boxes of this many rows. The rows must be aligned.
-    pub fn load_map(&self, box_rows: u64, l2_promotion: u64) -> Value {
+    pub fn load_map(&self, box_rows: u64) -> Value {
         let Matrix { dtype, rows, columns, .. } = self.matrix;
         let layout = MapLayout { shape: vec![rows, columns], strides: vec![self.map_pitch(), 1] };
-        self.tensor_map(layout, &[box_rows, BOX_ROW_BYTES / dtype.size()], l2_promotion)
+        self.tensor_map(layout, &[box_rows, BOX_ROW_BYTES / dtype.size()])
     }
 
     /// Returns the argument for a map that stores boxes in any of `slabs`. The rows must be aligned.
@@ -78,7 +78,7 @@ impl Stored {
         };
         let layout =
             MapLayout { shape: vec![count, rows, columns], strides: vec![stride, self.map_pitch(), 1] };
-        self.tensor_map(layout, &[1, box_rows, box_columns], BOX_ROW_BYTES)
+        self.tensor_map(layout, &[1, box_rows, box_columns])
     }
 
     /// Returns the pitch as the driver takes it, which is aligned even if there is only one row.
@@ -86,13 +86,14 @@ impl Stored {
         self.matrix.pitch().unwrap_or_default().next_multiple_of(VECTOR_BYTES / self.matrix.dtype.size())
     }
 
-    fn tensor_map(&self, layout: MapLayout, box_shape: &[u64], l2_promotion: u64) -> Value {
+    fn tensor_map(&self, layout: MapLayout, box_shape: &[u64]) -> Value {
         json!({"tensor_map": {
             "buffer": self.buffer,
             "layout": layout,
             "box": box_shape,
             "swizzle": BOX_ROW_BYTES,
-            "l2_promotion": l2_promotion,
+            // Fetching 256 bytes at a time was never faster, even for weights that are read only once.
+            "l2_promotion": BOX_ROW_BYTES,
         }})
     }
 }

@@ -191,6 +191,11 @@ impl Kernel {
         SWIZZLE_PERIOD + self.barriers_offset + BARRIER_BYTES
     }
 
+    /// Returns whether an operand is packed first.
+    pub fn packs(&self) -> bool {
+        self.a.source.is_packed || self.b.source.is_packed
+    }
+
     /// Returns how many times over the clusters' work fills the GPU.
     pub fn waves(&self) -> u64 {
         (self.tiles() * self.tiling.parts).div_ceil(self.resident_clusters)

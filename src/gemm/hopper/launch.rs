@@ -61,6 +61,7 @@ struct Context<'a> {
     pointers: Vec<&'static str>,
     is_swapped: bool,
     is_buffered: bool,
+    packs: bool,
     cluster: u64,
     split: u64,
     parts: u64,
@@ -80,7 +81,7 @@ pub fn steps(
     operands: &Operands,
 ) -> Result<Vec<CandidateStep>, Diagnostic> {
     let tiling = kernel.tiling;
-    let mut packing = Packing::default();
+    let mut packing = Packing::overlapped();
     let mut maps = load_maps(kernel, problem, operands, &mut packing);
     maps.extend(store_maps(kernel, problem, operands));
     let mut steps = packing.steps();
@@ -97,6 +98,7 @@ pub fn steps(
         "carveout": tiling.gathers.then_some(0),
         "cluster": (tiling.cluster() > 1).then_some(tiling.cluster()),
         "shared": kernel.shared_bytes(),
+        "starts_early": kernel.packs(),
     });
     let Some(partials) = kernel.partials else {
         let launch =
@@ -149,6 +151,7 @@ impl Launch<'_> {
             pointers,
             is_swapped: tiling.is_swapped,
             is_buffered: tiling.is_buffered,
+            packs: kernel.packs(),
             cluster: tiling.cluster(),
             split: tiling.split,
             parts: tiling.parts,
@@ -175,21 +178,18 @@ fn load_maps(
         ("lhs", Stored::new(operands.lhs, problem.lhs)),
         ("rhs", Stored::new(operands.rhs, problem.rhs.transposed())),
     ]);
-    let mut map = |side: &Side, other: &Side, (role, stored): (&str, Stored)| {
+    let mut map = |side: &Side, (role, stored): (&str, Stored)| {
         let mut stored = if side.is_k_major { stored } else { stored.transposed() };
         if side.source.is_packed {
             stored = packing.add(stored, &operands.scratch_name(role));
         }
-        // An operand that is read only once comes from DRAM, which is faster in longer runs. The same block wants the
-        // next 128 bytes too, unless its tile is a single panel.
-        let is_streamed = other.tiles == 1 && (side.is_k_major || side.extent > PANEL);
-        stored.load_map(side.share.box_rows, if is_streamed { 256 } else { 128 })
+        stored.load_map(side.share.box_rows)
     };
     let mut maps = Vec::new();
     if !kernel.tiling.gathers {
-        maps.push(("a_map", map(&kernel.a, &kernel.b, a)));
+        maps.push(("a_map", map(&kernel.a, a)));
     }
-    maps.push(("b_map", map(&kernel.b, &kernel.a, b)));
+    maps.push(("b_map", map(&kernel.b, b)));
     maps
 }
 
