@@ -7,7 +7,7 @@ use super::names::{Name, State};
 use crate::blob::ContentId;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::plan::{Access, Allocation, AllocationId, Buffer, BufferId, Element, Init, Relocation, Slice};
-use crate::tensor::{DType, Number};
+use crate::tensor::DType;
 use crate::workspace::Span;
 use crate::workspace::model::{Kernel, MapLayout, StepKeys};
 
@@ -26,8 +26,7 @@ impl Planner<'_, '_> {
                 let message = format!("cannot allocate `{}`, with {} elements", wanted.name, wanted.elements);
                 return self.refuse(*span, Diagnostic::error(Code::InvalidBuffer, message));
             }
-            let init = if wanted.is_zeroed { Init::Fill(Number::Int(0)) } else { Init::Poison };
-            let id = self.add_scratch(wanted.name.clone(), dtype, wanted.elements, init, *span);
+            let id = self.add_scratch(wanted.name.clone(), dtype, wanted.elements, Init::Poison, *span);
             self.names.insert(wanted.name.as_str().into(), Name::Buffer(id));
         }
         Some(())

@@ -11,14 +11,11 @@ pub struct Scratch {
     #[serde(rename = "type")]
     pub dtype: String,
     pub elements: u64,
-    /// It starts as zeros, and not as poison.
-    #[serde(rename = "zeroed")]
-    pub is_zeroed: bool,
 }
 
 impl Scratch {
     pub fn new(name: &str, dtype: DType, elements: u64) -> Self {
-        Self { name: name.into(), dtype: dtype.name().into(), elements, is_zeroed: false }
+        Self { name: name.into(), dtype: dtype.name().into(), elements }
     }
 }
 
