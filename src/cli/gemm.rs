@@ -39,7 +39,7 @@ pub struct Args {
     #[arg(long, value_enum)]
     scales: Option<Scales>,
     /// How many kernels to generate for Hopper
-    #[arg(long, value_name = "COUNT", default_value_t = 8, conflicts_with = "candidate", value_parser = clap::value_parser!(u64).range(..=MAX_SHORTLIST))]
+    #[arg(long, value_name = "COUNT", default_value_t = 12, conflicts_with = "candidate", value_parser = clap::value_parser!(u64).range(..=MAX_SHORTLIST))]
     shortlist: u64,
     /// Run only this candidate, as cublas or general
     #[arg(long, value_name = "NAME")]

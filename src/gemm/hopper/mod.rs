@@ -6,6 +6,8 @@
 //! - *A* and *B* are `wgmma`'s operands. A comes in 64 rows for each warpgroup, and B in any multiple of 8. A is `lhs`,
 //!   unless the tiling is *swapped*: a product with few rows then fills the tensor cores with the columns of `rhs`.
 //! - A *step* is 128 bytes along k. A *stage* is the shared memory that holds one step of a tile's operands.
+//! - A *split* divides k within a cluster, which adds up its own sums. *Parts* divide it among clusters, and a second
+//!   kernel adds up theirs.
 //! - The *rule* predicts each tiling's time, and the *shortlist* is the few that it expects to be fastest.
 
 mod kernel;

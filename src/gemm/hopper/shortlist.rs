@@ -5,6 +5,7 @@ use super::model::predicted_us;
 use super::side::{PANEL, QUAD_COLUMNS};
 use super::tiling::Tiling;
 use crate::gemm::problem::Problem;
+use crate::gemm::step::BOX_ROW_BYTES;
 use crate::gpu::Gpu;
 
 /// Each kernel on the list makes the others count as this much slower, for each trait that they share with it. The
@@ -43,10 +44,11 @@ pub fn shortlist(problem: &Problem, gpu: &Gpu, count: usize) -> Result<Vec<Kerne
 
 fn shared_traits(one: &Kernel, other: &Kernel) -> i32 {
     let traits = |Kernel { tiling, a, b, warpgroups, .. }: &Kernel| {
-        let is_split = u64::from(tiling.split > 1);
         [
-            is_split,
-            tiling.cluster(),
+            tiling.split,
+            u64::from(tiling.parts > 1),
+            u64::from(tiling.cluster() > 1),
+            2 * tiling.cast[0] + tiling.cast[1],
             a.extent * b.extent,
             *warpgroups,
             tiling.gathers.into(),
@@ -59,34 +61,40 @@ fn shared_traits(one: &Kernel, other: &Kernel) -> i32 {
 /// Returns the tilings that could be fastest. Some may not suit the problem.
 fn tilings(problem: &Problem, gpu: &Gpu) -> Vec<Tiling> {
     let lengths = [problem.out.rows, problem.out.columns];
-    let resident = Vec::from_iter((2..=MAX_SPLIT).map(|split| (split, resident_clusters(gpu, split))));
+    let resident = Vec::from_iter((1..=MAX_SPLIT).map(|cluster| resident_clusters(gpu, cluster)));
+    let steps = (problem.lhs.columns * problem.lhs.dtype.size()).div_ceil(BOX_ROW_BYTES);
     let mut tilings = Vec::new();
     for whole in tiles(problem) {
         let counts = [0, 1].map(|axis| lengths[axis].div_ceil(whole.tile[axis]));
-        for cast in [[1, 1], [2, 1], [1, 2], [2, 2]] {
-            if cast[0] <= counts[0] && cast[1] <= counts[1] {
-                tilings.push(Tiling { cast, ..whole });
-                // Only a block that has a further tile gains by storing in the background.
-                if counts[0] * counts[1] > gpu.sms.into() {
-                    tilings.push(Tiling { cast, is_buffered: true, ..whole });
-                }
-                let tiles = counts[0].div_ceil(cast[0]) * counts[1].div_ceil(cast[1]);
-                let parts = resident_clusters(gpu, cast[0] * cast[1]) / tiles;
-                if parts > 1 {
-                    tilings.push(Tiling { cast, parts, ..whole });
-                }
-            }
-        }
-        let tiles = counts[0] * counts[1];
-        for &(split, clusters) in &resident {
+        let casts = [[1, 1], [2, 1], [1, 2], [2, 2]].map(|cast| Tiling { cast, ..whole });
+        for tiling in casts.into_iter().chain((2..=MAX_SPLIT).map(|split| Tiling { split, ..whole })) {
+            let Tiling { cast, split, .. } = tiling;
+            let tiles = counts[0].div_ceil(cast[0]) * counts[1].div_ceil(cast[1]);
+            let clusters = resident[tiling.cluster() as usize - 1];
             // A split is for SMs that would be idle, in the only wave or in the second.
-            if tiles <= 2 * clusters {
-                tilings.push(Tiling { split, ..whole });
+            if cast[0] > counts[0] || cast[1] > counts[1] || split > 1 && tiles > 2 * clusters {
+                continue;
             }
-            tilings.extend((2..=clusters / tiles).map(|parts| Tiling { split, parts, ..whole }));
+            tilings.push(tiling);
+            // Only a block that has a further tile gains by storing in the background.
+            if split == 1 && counts[0] * counts[1] > gpu.sms.into() {
+                tilings.push(Tiling { is_buffered: true, ..tiling });
+            }
+            let parts = part_counts(clusters / tiles, steps.div_ceil(split));
+            tilings.extend(parts.into_iter().map(|parts| Tiling { parts, ..tiling }));
         }
     }
     tilings
+}
+
+/// Returns the numbers of parts that use about one to four quarters of the `most` that the GPU holds at once. Each is
+/// the fewest that give a part so few of the `steps`.
+fn part_counts(most: u64, steps: u64) -> Vec<u64> {
+    let wanted = (1..=4).map(|quarters| (most * quarters / 4).max(1));
+    let mut counts = Vec::from_iter(wanted.map(|parts| steps.div_ceil(steps.div_ceil(parts))));
+    counts.retain(|&parts| parts > 1);
+    counts.dedup();
+    counts
 }
 
 /// Returns a tiling for each size of tile, except those that a smaller one would cover `out` with as well.

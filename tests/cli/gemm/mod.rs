@@ -89,7 +89,7 @@ fn the_command_writes_the_ptx_of_each_step() {
     let line = "gemm --types bf16 -m 99 -n 64 -k 77 --candidate tile_64x64 --ptx out";
     let written = folder.klab_line(line).exits(0).stdout;
     assert_eq!(written.lines().count(), 2, "{written}");
-    folder.klab_line("inspect out/tile_64x64_bf16_bf16_bf16.ptx").exits(0).says("a_map");
+    folder.klab_line("inspect out/tile_64x64_bf16_bf16_bf16.ptx").exits(0).says("2-D tensor map");
 }
 
 const SLICED: &str = "\

@@ -77,15 +77,18 @@ fn warps_gather_an_operand_whose_rows_are_not_aligned() {
     assert_all_pass(&cases, &["--sanitize", "--gpu", "h20"]);
 }
 
-#[test]
-fn many_parts_are_added_up_by_several_lanes() {
+fn cases_with_many_parts() -> [Case; 3] {
     let case = |sizes, tiling| plain(["bf16"; 3], sizes, Rows::Odd, tiling);
-    let cases = [
+    [
         case([3, 17, 64 * 131], "swap_8x64_parts131"),
         case([17, 9, 64 * 19], "tile_64x16_parts19"),
         case([250, 270, 64 * 3], "tile_128x96_cast2x1_parts3"),
-    ];
-    assert_all_pass(&cases, &["--sanitize"]);
+    ]
+}
+
+#[test]
+fn many_parts_are_added_up_by_several_lanes() {
+    assert_all_pass(&cases_with_many_parts(), &["--sanitize"]);
 }
 
 #[test]
@@ -168,5 +171,6 @@ fn gpu_runs_every_kind_of_tiling_in_every_layout() {
     for tiling in ["tile_128x256_cast2x1_buffered", "swap_200x128_buffered"] {
         cases.push(plain(["bf16"; 3], [4001, 4008, 136], Rows::Aligned, tiling));
     }
+    cases.extend(cases_with_many_parts());
     assert_all_pass(&cases, &["--device", "cuda"]);
 }
