@@ -113,7 +113,7 @@ def main() -> int:
     parser.add_argument("--shortlist", type=int, help="how many kernels to generate for each problem")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep klab's JSON for each problem")
     parser.add_argument("--jobs", type=int, default=4, help="klabs at once, which take turns to time")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     if arguments.keep:
         arguments.keep.mkdir(parents=True, exist_ok=True)
     kinds = {"given": arguments.shapes} if arguments.shapes else SHAPES
