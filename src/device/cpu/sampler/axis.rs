@@ -101,7 +101,8 @@ impl Axis {
 /// Returns how many bits of a normalized coordinate's fraction count. A large texture gets one or two more.
 fn fraction_bits(texture: &Texture, axis: usize) -> u32 {
     let [width, height, depth] = texture.size;
-    let for_depth = if texture.shape == TextureShape::Plain(3) && depth > 2048 { 22 } else { 21 };
+    // The step for a depth lies between 2049 and 3000, and no recording says where.
+    let for_depth = if texture.shape == TextureShape::Plain(3) && depth > 2049 { 22 } else { 21 };
     if axis == 2 {
         return for_depth;
     }
