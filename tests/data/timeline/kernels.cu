@@ -15,8 +15,8 @@ __device__ void arrive(unsigned long long* barrier) {
 }
 
 __device__ void wait(unsigned long long* barrier, int parity) {
-  asm volatile("{ .reg .pred p; L: mbarrier.try_wait.parity.shared.b64 p, [%0], %1; @p bra DONE; bra L; DONE: }" ::"r"(  // inlined once
-                   in_shared(barrier)), "r"(parity) : "memory");
+  asm volatile("{ .reg .pred p; L: mbarrier.try_wait.parity.shared.b64 p, [%0], %1; @p bra DONE; bra L; DONE: }" ::"r"(
+                   in_shared(barrier)), "r"(parity) : "memory");  // inlined once
 }
 
 extern "C" __global__ void even_blocks(int* out, int ns) {
