@@ -9,6 +9,36 @@ use crate::common::{Folder, Output};
 const FILL: &str =
     "grid: 1\nblock: 4\nargs: [y]\nbuffers: {y: {type: i32, shape: 4}}\nexpect: {y: {expr: 7}}\n";
 
+/// Checks the low bits of the address of dynamic shared memory, which follows a variable of 40 bytes.
+fn dynamic_shared_memory_follows_the_variables_on(device: &str) {
+    for (alignment, offset) in [(4, 48), (128, 128), (1024, 0)] {
+        let ptx = format!(
+            ".version 7.0\n.target sm_70\n.address_size 64\n.extern .shared .align {alignment} .b8 dynamic[];
+            .visible .entry k(.param .u64 y) {{
+                .shared .align 8 .b8 fixed[40]; .reg .u64 %y; .reg .u32 %at;
+                mov.u32 %at, dynamic; and.b32 %at, %at, 1023; st.volatile.shared.u32 [fixed], %at;
+                ld.volatile.shared.u32 %at, [fixed]; ld.param.u64 %y, [y]; st.u32 [%y], %at; ret;
+            }}"
+        );
+        let launch = "grid: 1\nblock: 1\nshared: 64\nargs: [y]\nbuffers: {y: {type: u32, shape: 1}}";
+        let workspace = format!("kernel: k.ptx\n{launch}\nexpect: {{y: {{expr: {offset}}}}}\n");
+        let folder = Folder::new();
+        folder.write("k.ptx", ptx).write("w.yaml", workspace);
+        folder.klab(&["run", "w.yaml", "--device", device]).exits(0);
+    }
+}
+
+#[test]
+fn dynamic_shared_memory_follows_the_variables() {
+    dynamic_shared_memory_follows_the_variables_on("cpu");
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn dynamic_shared_memory_follows_the_variables_on_a_gpu() {
+    dynamic_shared_memory_follows_the_variables_on("cuda");
+}
+
 fn klab_without_toolkit(folder: &Folder, args: &[&str]) -> Output {
     Output::of(folder.command(args).env("KLAB_TOOLKIT", folder.path("nowhere")))
 }

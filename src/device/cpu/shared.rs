@@ -53,7 +53,7 @@ pub struct SharedLayout {
 impl SharedLayout {
     /// Lays out the program's variables, followed by `dynamic` bytes of dynamic shared memory. Each starts a
     /// page after the one before, unless there are too many to spread out. Either way the first page stays
-    /// empty, so that a null address faults.
+    /// empty, so that a null address faults. The dynamic memory is no better aligned than on a GPU.
     pub fn new(program: &Program, dynamic: u32) -> Self {
         if program.shared.is_empty() {
             // Halide declares nothing, and addresses the launch's shared memory from 0.
@@ -78,7 +78,8 @@ impl SharedLayout {
                 *extent = place(bytes, variable.align);
             }
         }
-        let dynamic = place(dynamic, PAGE);
+        let skew = dynamic_offset(program) % PAGE;
+        let dynamic = Extent { start: place(skew + dynamic, PAGE).start + skew, bytes: dynamic };
         for (extent, variable) in variables.iter_mut().zip(&program.shared) {
             if variable.bytes.is_none() {
                 *extent = dynamic;
@@ -119,4 +120,13 @@ impl SharedLayout {
         let Extent { start, bytes } = self.variables[index];
         (NamedObject::shared(program.shared.get(index), bytes), start)
     }
+}
+
+/// Returns where a GPU puts the dynamic shared memory: after the variables, with only the alignment that it declares.
+/// ptxas may pad between the variables too.
+fn dynamic_offset(program: &Program) -> u32 {
+    const LEAST_ALIGNMENT: u32 = 16;
+    let variables: u32 = program.shared.iter().filter_map(|variable| variable.bytes).sum();
+    let dynamic = program.shared.iter().filter(|variable| variable.bytes.is_none());
+    variables.next_multiple_of(dynamic.map(|variable| variable.align).fold(LEAST_ALIGNMENT, u32::max))
 }
