@@ -49,7 +49,7 @@ pub struct Args {
     #[arg(long)]
     counters: bool,
     /// Write when each block ran and where its warps waited, as a trace for Perfetto
-    #[arg(long, value_name = "FILE", conflicts_with = "watch")]
+    #[arg(long, value_name = "FILE")]
     timeline: Option<PathBuf>,
     #[command(flatten)]
     gate: gate::Args,
@@ -193,6 +193,10 @@ fn watch(
     shared: &GlobalOptions,
 ) -> Result<Status, Failure> {
     let path = workspace.usable()?;
+    if let Some(file) = &args.timeline {
+        files::check_report(file, &[path])?;
+    }
+    let has_probes = options.probes.any() || args.profile;
     let Baseline { saved, missing } = args.gate.baseline(workspace, true, options.trust)?;
     output::print_diagnostics(missing.as_slice(), shared);
     let (sender, events) = mpsc::channel();
@@ -209,8 +213,15 @@ fn watch(
             other => print_event(other),
         }
         // A run with probes is printed once they have ended, or a newer save has cut them short.
-        if let Some(report) = unprinted.take_if(|_| is_over || !(args.counters || args.profile)) {
-            print_watched(&args.batch.apply_strict(Arc::unwrap_or_clone(report)), args, shared)?;
+        if let Some(report) = unprinted.take_if(|_| is_over || !has_probes) {
+            let report = args.batch.apply_strict(Arc::unwrap_or_clone(report));
+            // A save with no timeline has said why, and leaves the last one in place.
+            if let Some(file) = &args.timeline
+                && let Some(trace) = timeline::perfetto(slice::from_ref(&report))
+            {
+                fs::write(file, trace).map_err(|error| files::cannot_write(file, &error))?;
+            }
+            print_watched(&report, args, shared)?;
         }
     }
     // Events keep coming for as long as the lab exists.
