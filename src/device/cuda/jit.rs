@@ -17,6 +17,7 @@ use crate::cache::CacheUse;
 use crate::diagnostic::{Code, Diagnostic, Failure, Place};
 use crate::gpu::Arch;
 use crate::kernel::compile::Compiled;
+use crate::kernel::ptx::{self, Linkage, Space, Statement};
 use crate::kernel::ptx_version::{self, Lowered};
 use crate::kernel::{cached_compile, compiler_log};
 use crate::log::LogFailure;
@@ -46,10 +47,25 @@ struct Options<'a> {
     _logs: &'a mut Logs,
 }
 
-/// Returns whether the linker would make slower code than the loader, which programs use. It compiles each file as one
-/// of several, and so ignores `setmaxnreg`.
+/// Returns whether the linker would make other code than the loader, which programs use. It ignores `setmaxnreg`, and
+/// the alignment of dynamic shared memory.
 pub fn needs_whole_program(ptx: &Blob) -> bool {
-    String::from_utf8_lossy(ptx.bytes()).contains("setmaxnreg.")
+    let text = ptx::clean(ptx.bytes());
+    text.contains("setmaxnreg.")
+        || (text.contains(".extern") && ptx::parse("", &text).is_ok_and(|module| pads_shared_memory(&module)))
+}
+
+/// Returns whether dynamic shared memory follows some variable, and asks for more alignment than it gets anyway.
+fn pads_shared_memory(module: &ptx::Module) -> bool {
+    const LINKERS_ALIGNMENT: u64 = 16;
+    let statements = module.functions.iter().flat_map(|function| function.body.iter().flatten());
+    let locals = statements.filter_map(|statement| match statement {
+        Statement::Variable(variable) => Some(&**variable),
+        _ => None,
+    });
+    let shared = module.variables.iter().chain(locals).filter(|variable| variable.space == Space::Shared);
+    let (dynamic, fixed): (Vec<_>, Vec<_>) = shared.partition(|variable| variable.linkage == Linkage::Extern);
+    !fixed.is_empty() && dynamic.iter().any(|variable| variable.alignment() > LINKERS_ALIGNMENT)
 }
 
 /// Returns whether the linker refused PTX that the loader takes. A function that returns several values in registers,
@@ -211,5 +227,23 @@ fn link(ptx: &[u8], Options { names, values, .. }: &mut Options) -> Result<Vec<u
         .map(|()| std::slice::from_raw_parts(cubin.cast::<u8>(), length).to_vec());
         sys::cuLinkDestroy(state);
         linked
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn aligned_dynamic_shared_memory_after_a_variable_is_left_to_the_loader() {
+        for (alignment, fixed, expected) in
+            [(128, ".shared .u32 flag;", true), (16, ".shared .u32 flag;", false), (1024, "", false)]
+        {
+            let text = format!(
+                ".version 7.0\n.target sm_70\n.address_size 64\n.extern .shared .align {alignment} .b8 dynamic[];\n\
+                 .visible .entry k() {{ {fixed} ret; }}"
+            );
+            assert_eq!(needs_whole_program(&Blob::new(text)), expected, "{alignment} {fixed}");
+        }
     }
 }
