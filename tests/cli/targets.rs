@@ -6,10 +6,11 @@ use std::process::Command;
 use crate::common::{Folder, Output, root, words};
 
 /// The files whose instructions a V100 lacks, with the version and the target that they need.
-const NEWER: [(&str, &str); 5] = [
+const NEWER: [(&str, &str); 6] = [
     ("attention", "8.0 sm_90"),
     ("cluster_reverse", "7.8 sm_90"),
     ("mma", "7.0 sm_80"),
+    ("pack_overlapped", "7.8 sm_90"),
     ("tma_scale", "8.0 sm_90"),
     ("wgmma", "8.0 sm_90a"),
 ];
