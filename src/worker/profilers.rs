@@ -20,6 +20,8 @@ use crate::runner::{Probe, Tool};
 
 /// Buffers count as large once they take this part of the GPU's memory. A worker keeps several copies of each.
 const LARGE_PART: u64 = 16;
+/// Probes leave a little memory behind, on the host and on the GPU, so a process is replaced after this many.
+const PROBES_PER_PROCESS: u32 = 64;
 
 /// Tells the profilers of one supervisor apart, so that a late message from one that was ended is ignored.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -51,6 +53,7 @@ struct Process {
     input: ChildStdin,
     ledger: Ledger,
     libraries: BTreeSet<ContentId>,
+    probes: u32,
 }
 
 /// The probe that a process has not finished.
@@ -103,6 +106,7 @@ impl Profilers {
         let is_large = is_large(&probe.variant, &probe.gpu);
         self.working = Some(Working { slot, request, time_limit: probe.time_limit, is_large });
         process.libraries.extend(libraries);
+        process.probes += 1;
         let shipment = process.ledger.ship(blobs);
         process.send(&Request::Probe { probe, shipment });
         self.processes.insert(slot, process);
@@ -149,7 +153,8 @@ impl Profilers {
         let time_limit = working.as_ref().map(|working| working.time_limit).unwrap_or_default();
         let response =
             response.unwrap_or_else(|| Response::Lost(why_ended(process.child.wait(), time_limit)));
-        if response.loses_worker() || working.as_ref().is_some_and(|working| working.is_large) {
+        let is_spent = |working: &Working| working.is_large || process.probes >= PROBES_PER_PROCESS;
+        if response.loses_worker() || working.as_ref().is_some_and(is_spent) {
             self.end(slot);
         }
         Some((working?.request?, response))
@@ -178,7 +183,8 @@ impl Profilers {
             }
             listener(id, None);
         });
-        let mut process = Process { id, child, input, ledger: Ledger::default(), libraries: BTreeSet::new() };
+        let mut process =
+            Process { id, child, input, ledger: Ledger::default(), libraries: BTreeSet::new(), probes: 0 };
         process.send(&Request::Open { choice: Box::new(choice.clone()), spare: false });
         Ok(process)
     }

@@ -149,6 +149,24 @@ fn a_later_variant_gets_samples_too_in_a_new_process_if_need_be() {
 
 #[test]
 #[ignore = "needs c++ and CUDA's wheels"]
+fn a_profiler_is_replaced_after_many_probes() {
+    let machine = machine("saxpy sample 0xd0 wait 20000").with("FAKE_PASSES", 1).with("KLAB_LOG", "info");
+    let workspace = machine.folder.read("workspaces/saxpy.yaml");
+    let mut line = "run --counters --no-timing".to_owned();
+    for number in 1..=65 {
+        let file = format!("workspaces/{number}.yaml");
+        machine
+            .folder
+            .write(&file, workspace.replace("vars: {n: ", &format!("vars: {{n: {number}, unused: ")));
+        line += &format!(" {file}");
+    }
+    let log = machine.klab(&line).exits(0).stderr;
+    // One process counts and one samples.
+    assert_eq!((machine.logged("sampling"), log.matches("started profiler").count()), (65, 4));
+}
+
+#[test]
+#[ignore = "needs c++ and CUDA's wheels"]
 fn no_samples_are_not_taken_for_no_stalls() {
     let machine = machine("");
     let stalls = run(&machine, &format!("{RUN_SAXPY} --markdown report.md"))["launches"][0]["stalls"].take();
