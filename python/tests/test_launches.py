@@ -193,6 +193,8 @@ def test_a_launch_that_a_gpu_would_refuse_is_refused(device):
 
 
 def test_an_interrupt_ends_a_kernel_that_hangs(device):
+    # A shell starts a background job with interrupts ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     ops.wait_for[(1,)](torch.ones(1, dtype=torch.int32))
     flag = torch.zeros(1, dtype=torch.int32)
     with pytest.raises(KeyboardInterrupt):
