@@ -3,6 +3,7 @@
 //! Rounding touches every element a little. So an error is rounding only if the worst element is not far beyond
 //! the typical one, and if the kernel has arithmetic coarse enough to give an error of that size.
 
+use super::values::direction;
 use crate::reference::Comparison;
 use crate::reference::sample::{Pair, constant_factor, quantile, unit_roundoff};
 use crate::tensor::DType;
@@ -37,6 +38,8 @@ struct Cause {
     limit: f64,
     /// A constant factor further than this from 1 is a bug, not the bias of this arithmetic.
     bias: f64,
+    /// Errors beyond `bias` may still all go one way, as they do in a long sum that stops growing.
+    may_drift: bool,
 }
 
 impl Arithmetic {
@@ -79,7 +82,9 @@ fn causes(dtype: DType, arithmetic: Option<Arithmetic>) -> Vec<Cause> {
         words,
         limit: roundings * unit_roundoff(dtype),
         bias: (2.0 * unit_roundoff(dtype)).max(1e-5),
+        may_drift: true,
     };
+    let of_conversions = |words, dtype, roundings| Cause { may_drift: false, ..of(words, dtype, roundings) };
     let in_f32 = match arithmetic {
         _ if dtype == DType::F64 => "from f32 arithmetic in an f64 result",
         Some(Arithmetic { approximations: true, .. }) => {
@@ -98,7 +103,7 @@ fn causes(dtype: DType, arithmetic: Option<Arithmetic>) -> Vec<Cause> {
         causes.push(of(in_f32, DType::F32, 500.0));
     }
     if dtype.size() < 4 {
-        causes.push(of("in the last place of the result's type", dtype, 2.0));
+        causes.push(of_conversions("in the last place of the result's type", dtype, 2.0));
     }
     let Some(arithmetic) = arithmetic else {
         causes.push(of("perhaps from tf32 or from f16 accumulation", DType::F16, 16.0));
@@ -108,13 +113,16 @@ fn causes(dtype: DType, arithmetic: Option<Arithmetic>) -> Vec<Cause> {
     let narrow = [
         (arithmetic.tf32, of("from tf32, which keeps 10 bits of each input's mantissa", DType::F16, 8.0)),
         (arithmetic.f16 == NarrowUse::Accumulates, of("from f16 accumulation", DType::F16, 64.0)),
-        (arithmetic.f16 == NarrowUse::Rounds, of("from values rounded to f16 on the way", DType::F16, 8.0)),
+        (
+            arithmetic.f16 == NarrowUse::Rounds,
+            of_conversions("from values rounded to f16 on the way", DType::F16, 8.0),
+        ),
         (arithmetic.bf16 == NarrowUse::Accumulates, of("from bf16 accumulation", DType::Bf16, 16.0)),
         (
             arithmetic.bf16 == NarrowUse::Rounds,
-            of("from values rounded to bf16 on the way", DType::Bf16, 4.0),
+            of_conversions("from values rounded to bf16 on the way", DType::Bf16, 4.0),
         ),
-        (arithmetic.fp8, of("from values rounded to fp8 on the way", DType::F8E4M3, 1.0)),
+        (arithmetic.fp8, of_conversions("from values rounded to fp8 on the way", DType::F8E4M3, 1.0)),
     ];
     causes.extend(narrow.into_iter().filter(|(is_used, _)| *is_used).map(|(_, cause)| cause));
     causes
@@ -143,6 +151,10 @@ pub fn cause(
         is_even.then_some(typical.max(largest / WORST_OVER_TYPICAL))
     })?;
     let cause = causes(dtype, arithmetic).into_iter().find(|cause| typical <= cause.limit)?;
+    let drift = quantile(wrong.iter().map(|pair| (pair.error() / pair.want.as_f64()).abs()), 0.5);
+    if !cause.may_drift && direction(wrong).is_some() && drift.is_some_and(|drift| drift > cause.bias) {
+        return None;
+    }
     match constant_factor(dtype, spread) {
         Some(factor) if spread.len() > 2 && (factor - 1.0).abs() > cause.bias => None,
         _ => Some(cause.words),

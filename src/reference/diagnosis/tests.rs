@@ -88,6 +88,20 @@ const TF32: Option<&str> =
 const F16_INPUTS: Option<&str> =
     Some("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1}; cvt.f32.f16 %f1, %h1;");
 const F16_SUMS: Option<&str> = Some("{fma.rn.f16x2 %r1, %r2, %r3, %r1;}");
+const TO_BF16: Option<&str> = Some("cvt.rn.bf16.f32 %h1, %f1;");
+
+#[test]
+fn conversions_explain_errors_that_go_one_way_only_up_to_one_truncation() {
+    let truncated = |want: f64| f64::from(f32::from_bits((want as f32).to_bits() & 0xffff_0000));
+    assert!(help_for(TO_BF16, |_, want, _| truncated(want)).contains("rounded to bf16"));
+    assert!(help_for(TO_BF16, |_, want, random| want * (1.0 + 0.025 * random)).contains("rounded to bf16"));
+    assert_eq!(help_for(TO_BF16, |_, want, _| want - 3e-3 * want * want), "the values are too low");
+    assert_eq!(
+        help_for(TO_BF16, |_, want, _| want - 3e-3 * want * want.abs()),
+        "the values are too near zero"
+    );
+    assert!(help_for(F16_SUMS, |_, want, _| want - 3e-3 * want * want.abs()).contains("f16 accumulation"));
+}
 
 #[test]
 fn rounding_is_named_and_gets_a_tolerance() {

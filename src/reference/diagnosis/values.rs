@@ -9,6 +9,8 @@ use crate::tensor::{DType, Number};
 
 /// Fewer wrong elements than this fit too many patterns.
 const ENOUGH_ELEMENTS: usize = 3;
+/// This many errors all go one way by chance about once in ten thousand times.
+const ENOUGH_FOR_DIRECTION: usize = 16;
 
 /// A way in which the wrong elements hold values that belong elsewhere.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -123,7 +125,26 @@ pub fn describe(dtype: DType, wrong: &[Pair]) -> Option<String> {
             rounded(offset.abs(), offset)
         ));
     }
-    None
+    direction(wrong).map(|direction| format!("the values are {direction}"))
+}
+
+/// Says which way the errors go, if nearly all go the same way.
+pub fn direction(wrong: &[Pair]) -> Option<&'static str> {
+    if wrong.len() < ENOUGH_FOR_DIRECTION {
+        return None;
+    }
+    let growth = |pair: &Pair| pair.got.as_f64().abs() - pair.want.as_f64().abs();
+    if nearly_all(wrong.iter().map(|pair| pair.error() < 0.0)) {
+        Some("too low")
+    } else if nearly_all(wrong.iter().map(|pair| pair.error() > 0.0)) {
+        Some("too high")
+    } else if nearly_all(wrong.iter().map(|pair| growth(pair) < 0.0)) {
+        Some("too near zero")
+    } else if nearly_all(wrong.iter().map(|pair| growth(pair) > 0.0)) {
+        Some("too far from zero")
+    } else {
+        None
+    }
 }
 
 /// Writes `value` with enough decimals to show three digits of `detail`, and without trailing zeros.
