@@ -46,7 +46,9 @@ pub fn perfetto(reports: &[Report]) -> Option<String> {
     for case in reports.iter().flat_map(Case::all) {
         let Some((variant, result)) = case.variant_result else { continue };
         for (step, launch) in variant.steps.iter().zip(&result.launches) {
-            let title = format!("{} · {}", case.title(), step.name);
+            // Perfetto shows only the first few words of a name, so the file comes last.
+            let names = variant.name.iter().chain([&step.name]).cloned().chain([case.file()]);
+            let title = Vec::from_iter(names).join(" · ");
             launches.extend(launch.timeline.as_deref().map(|timeline| (title, timeline)));
         }
     }
@@ -68,7 +70,7 @@ impl Trace {
     /// Slices on one row must not overlap, so an SM has a row for each block that it holds at one time.
     fn add_sms(&mut self, title: &str, timeline: &Timeline) {
         let notes = Vec::from_iter(sampling(timeline).into_iter().chain([distortion(&timeline.distortion)]));
-        self.begin_process(format!("{title} · SMs ({})", notes.join("; ")));
+        self.begin_process(format!("SMs · {title} ({})", notes.join("; ")));
         let mut blocks = Vec::from_iter(&timeline.blocks);
         blocks.sort_by_key(|block| (block.start_ns, block.end_ns));
         let mut sms: BTreeMap<u16, Vec<Vec<&BlockSpan>>> = BTreeMap::new();
@@ -96,11 +98,8 @@ impl Trace {
     /// The block is drawn at the time when it started among the SMs.
     fn add_warps(&mut self, title: &str, timeline: &Timeline, detail: &BlockDetail) {
         let block = &detail.block;
-        self.begin_process(format!(
-            "{title} · {} block {}",
-            detail.choice.name(),
-            timeline.block_name(block)
-        ));
+        let (choice, index) = (detail.choice.name(), timeline.block_name(block));
+        self.begin_process(format!("{choice} block · {title} · block {index}"));
         let names = Vec::from_iter(timeline.waits.iter().map(wait_name));
         let at = |ns: u32| block.start_ns.saturating_add(ns);
         for (number, warp) in detail.warps.iter().enumerate() {
