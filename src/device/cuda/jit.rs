@@ -17,7 +17,7 @@ use crate::cache::CacheUse;
 use crate::diagnostic::{Code, Diagnostic, Failure, Place};
 use crate::gpu::Arch;
 use crate::kernel::compile::Compiled;
-use crate::kernel::ptx::{self, Linkage, Space, Statement};
+use crate::kernel::ptx::{self, Function, Linkage, Space};
 use crate::kernel::ptx_version::{self, Lowered};
 use crate::kernel::{cached_compile, compiler_log};
 use crate::log::LogFailure;
@@ -58,11 +58,7 @@ pub fn needs_whole_program(ptx: &Blob) -> bool {
 /// Returns whether dynamic shared memory follows some variable, and asks for more alignment than it gets anyway.
 fn pads_shared_memory(module: &ptx::Module) -> bool {
     const LINKERS_ALIGNMENT: u64 = 16;
-    let statements = module.functions.iter().flat_map(|function| function.body.iter().flatten());
-    let locals = statements.filter_map(|statement| match statement {
-        Statement::Variable(variable) => Some(&**variable),
-        _ => None,
-    });
+    let locals = module.functions.iter().flat_map(Function::variables);
     let shared = module.variables.iter().chain(locals).filter(|variable| variable.space == Space::Shared);
     let (dynamic, fixed): (Vec<_>, Vec<_>) = shared.partition(|variable| variable.linkage == Linkage::Extern);
     !fixed.is_empty() && dynamic.iter().any(|variable| variable.alignment() > LINKERS_ALIGNMENT)
