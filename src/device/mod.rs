@@ -39,3 +39,7 @@ pub use replay::{Reach, Replay, Start};
 pub use streams::GUARD_BYTES;
 pub use timer::{Sample, TimedLaunch, Timer};
 pub use turns::{Purpose, Turns};
+
+/// A unit test holds this while it uses the GPU, because a process has one context and one standard output.
+#[cfg(test)]
+pub static GPU_IN_TESTS: parking_lot::Mutex<()> = parking_lot::Mutex::new(());

@@ -6,7 +6,8 @@ use std::time::Duration;
 use super::errors::call;
 use super::{Cuda, Mode, release_context};
 use crate::device::{
-    BufferChecks, Command, Contents, Control, Device, DeviceMemory, Values, host, pattern_bytes, read_vec,
+    BufferChecks, Command, Contents, Control, Device, DeviceMemory, GPU_IN_TESTS, Values, host,
+    pattern_bytes, read_vec,
 };
 use crate::plan::Tolerance;
 use crate::tensor::DType;
@@ -45,10 +46,10 @@ fn a_sum_that_is_not_finite_is_near_only_to_itself() {
     assert!(!is_near(1.0, 2.0, f64::INFINITY));
 }
 
-/// This is one test, because a device takes over its process's standard output.
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
 fn gpu_kernels_equal_the_reference() {
+    let _alone = GPU_IN_TESTS.lock();
     let mut gpu = Cuda::open(0, Mode::Normal, &Default::default()).unwrap();
     checks_agree_for_every_type(&mut gpu);
     fills_copies_and_differences_are_exact_at_any_alignment(&mut gpu);

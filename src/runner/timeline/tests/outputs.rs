@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::*;
-use crate::device::{DeviceChoice, Turns, read_vec};
+use crate::device::{DeviceChoice, GPU_IN_TESTS, Turns, read_vec};
 use crate::files::matching_files;
 use crate::marks::{IntervalsLog, Marking, Record, TotalsLog};
 use crate::reference::Poison;
@@ -84,6 +84,7 @@ fn marks_change_no_output_of_the_corpus() {
 #[test]
 #[ignore = "needs an H100 or an H200"]
 fn gpu_timeline_marks_change_no_output_of_the_corpus() {
+    let _alone = GPU_IN_TESTS.lock();
     let choice = DeviceChoice::parse("cuda", h100()).unwrap();
     assert_corpus_unchanged(choice.open_for_profiling(&Turns::default()).unwrap().0);
 }
