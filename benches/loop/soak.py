@@ -2,6 +2,8 @@
 """Reloads a workspace again and again, with faults, time-outs and broken files mixed in, and watches for leaks.
 
 Probes follow each save, and half of the saves have a new Python function as their reference, which needs NumPy.
+It prints the 90th percentile of what klab held in each quarter, and fails if that grows or if a process outlives klab.
+On a GPU, make 200 saves or more, so that each quarter sees most of the life of a probe's process.
 
 usage: soak.py KLAB DEVICE [RELOADS]
 """
@@ -12,6 +14,7 @@ import sys
 import time
 from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
 from lab import ROOT, Bench, Watch
 
@@ -39,6 +42,17 @@ SAVES = {
 }
 
 
+# The last quarter may hold this much more than the second. The first is spent filling caches.
+ALLOWED_GROWTH = 0.02
+
+
+class Usage(NamedTuple):
+    processes: int
+    descriptors: int
+    resident_mib: int
+    gpu_mib: int
+
+
 def process_tree(process: int) -> list[int]:
     lists = Path(f"/proc/{process}/task").glob("*/children")
     return [process] + [
@@ -46,16 +60,22 @@ def process_tree(process: int) -> list[int]:
     ]
 
 
-def resource_usage(process: int, device: str) -> str:
-    members = process_tree(process)
-    pages = sum(int(Path(f"/proc/{member}/statm").read_text().split()[1]) for member in members)
-    descriptors = sum(len(list(Path(f"/proc/{member}/fd").iterdir())) for member in members)
-    query = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader"]
-    gpu = f", GPU {subprocess.check_output(query, text=True).strip()}" if device.startswith("cuda") else ""
-    return f"{len(members)} processes, {descriptors} descriptors, {pages // 256} MiB resident{gpu}"
+def measure(process: int, device: str) -> Usage:
+    """Waits for two readings with the same processes, because klab may be replacing one."""
+    while True:
+        try:
+            members = process_tree(process)
+            pages = sum(int(Path(f"/proc/{member}/statm").read_text().split()[1]) for member in members)
+            descriptors = sum(len(list(Path(f"/proc/{member}/fd").iterdir())) for member in members)
+            query = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]
+            gpu_mib = int(subprocess.check_output(query)) if device.startswith("cuda") else 0
+            if members == process_tree(process):
+                return Usage(len(members), descriptors, pages // 256, gpu_mib)
+        except (FileNotFoundError, ProcessLookupError):
+            continue
 
 
-def main() -> None:
+def main() -> int:
     bench = Bench(Path(sys.argv[1]).resolve())
     device = sys.argv[2]
     reloads = int(sys.argv[3]) if len(sys.argv) > 3 else 2000
@@ -82,20 +102,20 @@ def main() -> None:
     timeline = ["--timeline", "timeline.json"] if device.startswith("cuda") else []
     watch = Watch(bench, "soak.yaml", "--device", device, "--counters", *timeline)
     watch.result()
-    for number in range(1, reloads + 1):
-        is_checkpoint = number % max(reloads // 4, 1) == 0
-        kind = (
-            "twice"
-            if is_checkpoint
-            else rng.choices(list(SAVES), [weight for weight, _ in SAVES.values()])[0]
-        )
-        save(kind, number)
-        result = watch.result()
-        assert result["status"] == SAVES[kind][1], f"save {number}, {kind}: {result}"
-        seen[result["status"]] += 1
-        if is_checkpoint:
-            time.sleep(5)  # This lets the spare worker start and the history catch up.
-            print(f"after {number} reloads: {resource_usage(watch.process.pid, device)}")
+    peaks = []
+    for quarter in range(4):
+        readings = []
+        for number in range(quarter * reloads // 4 + 1, (quarter + 1) * reloads // 4 + 1):
+            [kind] = rng.choices(list(SAVES), [weight for weight, _ in SAVES.values()])
+            save(kind, number)
+            result = watch.result()
+            assert result["status"] == SAVES[kind][1], f"save {number}, {kind}: {result}"
+            seen[result["status"]] += 1
+            if result["status"] == "passed":
+                readings.append(measure(watch.process.pid, device))
+        # A process and its replacement may both be there for a moment, so the highest tenth is left out.
+        peaks.append(Usage(*(sorted(each)[len(each) * 9 // 10] for each in zip(*readings, strict=True))))
+        print(f"quarter {quarter + 1}: {peaks[-1]}")
     members = process_tree(watch.process.pid)
     watch.process.kill()
     time.sleep(2)
@@ -103,7 +123,11 @@ def main() -> None:
     alive = sum(stat.exists() and ") Z " not in stat.read_text() for stat in stats)
     print(f"{dict(seen)}; {alive} processes outlived a killed klab")
     bench.close()
+    has_grown = any(
+        late > early * (1 + ALLOWED_GROWTH) for early, late in zip(peaks[1], peaks[3], strict=True)
+    )
+    return 1 if alive or has_grown else 0
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())
