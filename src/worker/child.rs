@@ -19,6 +19,8 @@ const KEPT_LINES: usize = 12;
 const STDERR_WAIT: Duration = Duration::from_millis(500);
 /// The time between SIGTERM and SIGKILL, in which `srun` gives its allocation back.
 const TERMINATION_WAIT: Duration = Duration::from_secs(2);
+/// People export these to debug other programs. A launch that blocks could not be timed, nor given up when it hangs.
+const BLOCKING_VARIABLES: [&str; 3] = ["CUDA_LAUNCH_BLOCKING", "HIP_LAUNCH_BLOCKING", "AMD_SERIALIZE_KERNEL"];
 
 /// A child process, which is killed and reaped when this is dropped.
 pub struct Child {
@@ -61,9 +63,11 @@ pub fn own_command(role: Role) -> io::Result<Command> {
 
 /// Starts this program in `role`.
 pub fn spawn_own(role: Role) -> Result<Spawned, Failure> {
-    own_command(role)
-        .and_then(|command| Child::spawn(role, command))
-        .map_err(|error| cannot_start(role, &error))
+    let mut command = own_command(role).map_err(|error| cannot_start(role, &error))?;
+    for variable in BLOCKING_VARIABLES {
+        command.env_remove(variable);
+    }
+    Child::spawn(role, command).map_err(|error| cannot_start(role, &error))
 }
 
 pub fn cannot_start(role: Role, error: &io::Error) -> Failure {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Machine, PAUSE};
+use super::{Machine, PAUSE, RUN_SAXPY};
 use crate::common::Folder;
 
 const METHODS: [&str; 2] = ["cupti", "events"];
@@ -74,6 +74,14 @@ fn samples_that_all_read_the_same_still_have_a_margin_when_saved() {
     machine.folder.write("w.yaml", format!("{PAUSE}timing: {{samples: 40}}"));
     machine.klab("run w.yaml --set cycles=2048").exits(0).says("2.05 µs ±4.3%").says("ticks of 1.024 µs");
     machine.klab("history w.yaml 1").exits(0).says("2.05 µs ±4.3%");
+}
+
+#[test]
+#[ignore = "needs c++ and CUDA's wheels"]
+fn launches_are_queued_although_the_shell_asks_for_them_to_block() {
+    let machine = Machine::new("13.0", 90).with("CUDA_LAUNCH_BLOCKING", 1);
+    machine.klab(RUN_SAXPY).exits(0);
+    assert!(machine.logged("launches are queued") > 0 && machine.logged("launches block") == 0);
 }
 
 #[test]

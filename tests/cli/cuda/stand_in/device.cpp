@@ -82,6 +82,7 @@ int max_shared_per_block() { return shared_per_sm() - reserved_shared(); }
 
 CUresult cuInit(unsigned flags) {
   is_initialised = true;
+  note(setting("CUDA_LAUNCH_BLOCKING", 0) ? "launches block" : "launches are queued");
   ENTER_WITHOUT_CONTEXT;
   // Drivers before 570 do not know Blackwell.
   return flags ? CUDA_ERROR_INVALID_VALUE : arch() >= 100 && CUDA_VERSION < 12080 ? CUDA_ERROR_NO_DEVICE : CUDA_SUCCESS;
