@@ -88,6 +88,7 @@ errors! {
     StreamCaptureUnjoined = 904, "capturing stream has unjoined work";
     StreamCaptureImplicit = 906, "operation would make the legacy stream depend on a capturing blocking stream";
     CapturedEvent = 907, "operation not permitted on an event last recorded in a capturing stream";
+    StreamCaptureWrongThread = 908, "attempt to terminate a thread-local capture sequence from another thread";
     GraphExecUpdateFailure = 910, "the graph update was not performed because it included changes which violated constraints specific to instantiated graph update";
     InvalidClusterSize = 912, "a kernel launch error has occurred due to cluster misconfiguration";
     Unknown = 999, "unknown error";

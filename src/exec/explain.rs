@@ -96,7 +96,9 @@ impl Process<'_> {
         }
         self.run.tally.lock().has_findings |= !found.is_empty();
         found.retain(|one| match one.place {
-            Some(_) => self.is_new(format!("{} {:?} {:?}", one.code, one.place, one.related)),
+            Some(_) => {
+                self.is_new(format!("{} {:?} {:?} {:?}", one.code, one.severity, one.place, one.related))
+            }
             None => self.is_new(one.message.clone()),
         });
         if found.is_empty() {

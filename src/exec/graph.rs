@@ -17,10 +17,27 @@ pub struct Graphs {
 #[derive(Clone, Default)]
 pub struct Graph {
     pub nodes: Vec<Node>,
-    /// The stream that began recording this graph, until it ends that.
-    pub origin: Option<StreamId>,
+    /// This is present while the graph is being recorded.
+    pub origin: Option<Origin>,
     /// A call that is forbidden during a recording was made.
     pub is_spoilt: bool,
+}
+
+/// How the recording of a graph began.
+#[derive(Clone, Copy)]
+pub struct Origin {
+    pub stream: StreamId,
+    pub thread: u64,
+    pub mode: CaptureMode,
+}
+
+/// A `cudaStreamCaptureMode`, which each recording and each thread has.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum CaptureMode {
+    #[default]
+    Global = 0,
+    ThreadLocal = 1,
+    Relaxed = 2,
 }
 
 #[derive(Clone)]
@@ -37,6 +54,28 @@ pub struct Frontier {
     pub graph: u64,
     /// The nodes that the next one will depend on.
     pub nodes: Vec<u64>,
+}
+
+impl CaptureMode {
+    pub fn numbered(number: u32) -> Result<Self> {
+        match number {
+            0 => Ok(Self::Global),
+            1 => Ok(Self::ThreadLocal),
+            2 => Ok(Self::Relaxed),
+            _ => Err(CudaError::InvalidValue.because(format!("{number} is no cudaStreamCaptureMode"))),
+        }
+    }
+}
+
+impl Origin {
+    /// Returns whether the recording forbids calls such as `cudaMalloc` to a thread that is in this mode.
+    pub fn restricts(self, thread: u64, mode: CaptureMode) -> bool {
+        if thread == self.thread {
+            self.mode != CaptureMode::Relaxed && mode != CaptureMode::Relaxed
+        } else {
+            self.mode == CaptureMode::Global && mode == CaptureMode::Global
+        }
+    }
 }
 
 impl Graph {
@@ -83,9 +122,12 @@ impl Graphs {
         self.executables.get_mut(&handle).ok_or_else(unknown)
     }
 
-    /// Finds a node in whichever graph has it.
-    pub fn node(&mut self, handle: u64) -> Result<&mut Node> {
-        find_node(self.graphs.values_mut().flat_map(|graph| &mut graph.nodes), handle)
+    /// Finds a node in an executable graph or, with `None`, in whichever graph has it.
+    pub fn node_in(&mut self, executable: Option<u64>, handle: u64) -> Result<&mut Node> {
+        match executable {
+            Some(executable) => find_node(self.executable(executable)?, handle),
+            None => find_node(self.graphs.values_mut().flat_map(|graph| &mut graph.nodes), handle),
+        }
     }
 }
 

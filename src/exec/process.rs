@@ -10,7 +10,7 @@ use super::allocations::Allocations;
 use super::caller::Caller;
 use super::code::{Code, Registry};
 use super::error::{CudaError, Result};
-use super::graph::Graphs;
+use super::graph::{CaptureMode, Graphs};
 use super::ordering::Ordering;
 use super::protocol::Request;
 use super::run::Run;
@@ -76,7 +76,7 @@ pub struct Thread {
     pub last_error: Option<CudaError>,
     /// The launches whose `<<<...>>>` has been evaluated, and whose arguments have not.
     pub configurations: Vec<Configuration>,
-    pub capture_mode: u32,
+    pub capture_mode: CaptureMode,
 }
 
 pub struct Configuration {

@@ -1,4 +1,4 @@
-//! Capturing, building, changing and launching graphs.
+//! Building, changing and launching graphs.
 
 use std::mem::discriminant;
 
@@ -6,25 +6,18 @@ use super::Table;
 use super::copies::{PARAMETERS_3D_BYTES, read_copy_3d, take_copy, take_symbol_copy};
 use crate::exec::caller::Caller;
 use crate::exec::error::{CudaError, Result, unserved};
-use crate::exec::graph::{Frontier, Graph, Node, find_node, work_of};
+use crate::exec::graph::{Graph, Node, find_node, work_of};
 use crate::exec::launch::geometry;
 use crate::exec::process::Process;
-use crate::exec::streams::StreamId;
+
 use crate::exec::transfer::{Extent, Fill, Side};
 use crate::exec::work::Work;
-use crate::gpu::Dim3;
+use crate::gpu::{Dim3, Geometry};
 
 /// A list that is said to be longer has a count that the program never set.
 const MAX_LISTED_NODES: u64 = 1 << 24;
 
 pub const CALLS: Table = &[
-    ("cudaStreamBeginCapture", begin_capture),
-    ("cudaStreamEndCapture", end_capture),
-    ("cudaStreamIsCapturing", capture_status),
-    ("cudaStreamGetCaptureInfo", capture_info),
-    ("cudaStreamGetCaptureInfo_v2", capture_info),
-    ("cudaStreamGetCaptureInfo_v3", capture_info),
-    ("cudaThreadExchangeStreamCaptureMode", exchange_mode),
     ("cudaGraphCreate", create),
     ("cudaGraphClone", create),
     ("cudaGraphDestroy", destroy),
@@ -60,80 +53,6 @@ pub const CALLS: Table = &[
     ("cudaGraphUpload", |process, caller| process.graphs.executable(caller.word()).map(drop)),
     ("cudaGraphLaunch", launch),
 ];
-
-fn begin_capture(process: &mut Process, caller: &mut Caller) -> Result {
-    let stream = caller.stream();
-    if stream == StreamId::Legacy {
-        return Err(CudaError::StreamCaptureUnsupported.because("the legacy stream cannot be captured"));
-    }
-    if process.is_recording(stream)? {
-        return Err(CudaError::IllegalState.because("the stream is being captured already"));
-    }
-    let graph = process.new_handle();
-    process.graphs.graphs.insert(graph, Graph { origin: Some(stream), ..Graph::default() });
-    process.streams.stream(stream)?.recording = Some(Frontier { graph, nodes: Vec::new() });
-    Ok(())
-}
-
-fn end_capture(process: &mut Process, caller: &mut Caller) -> Result {
-    let stream = caller.stream();
-    let out = caller.word();
-    let not_captured = || CudaError::IllegalState.because("the stream is not being captured");
-    let last = process.streams.stream(stream)?.recording.clone().ok_or_else(not_captured)?;
-    let graph = process.graphs.graph(last.graph)?;
-    if graph.origin.take_if(|origin| *origin == stream).is_none() {
-        return Err(CudaError::StreamCaptureUnmatched.because("the capture began in another stream"));
-    }
-    for stream in process.streams.streams.values_mut() {
-        stream.recording.take_if(|frontier| frontier.graph == last.graph);
-    }
-    caller.write_word(out, 0)?;
-    if graph.is_spoilt {
-        return Err(CudaError::StreamCaptureInvalidated.into());
-    }
-    if !graph.ends_in(&last.nodes) {
-        return Err(
-            CudaError::StreamCaptureUnjoined.because("the stream has not waited for all the captured work")
-        );
-    }
-    caller.write_word(out, last.graph)
-}
-
-/// Takes a stream and writes its `cudaStreamCaptureStatus`. Returns its place in its graph, if it has one.
-fn write_status(process: &mut Process, caller: &mut Caller) -> Result<Option<Frontier>> {
-    let frontier = process.streams.stream(caller.stream())?.recording.clone();
-    let status = match &frontier {
-        None => 0,
-        Some(frontier) => 1 + u32::from(process.graphs.graph(frontier.graph)?.is_spoilt),
-    };
-    let out = caller.word();
-    caller.write_int(out, status)?;
-    Ok(frontier)
-}
-
-fn capture_status(process: &mut Process, caller: &mut Caller) -> Result {
-    write_status(process, caller).map(drop)
-}
-
-fn capture_info(process: &mut Process, caller: &mut Caller) -> Result {
-    let Some(Frontier { graph, .. }) = write_status(process, caller)? else { return Ok(()) };
-    let [id, out_graph, dependencies] = caller.words();
-    caller.write_optional(id, graph.to_le_bytes())?;
-    if caller.cuda_major() < 13 && !caller.function.contains("_v") {
-        return Ok(());
-    }
-    if dependencies != 0 {
-        return Err(unserved(format!("the dependencies of `{}`", caller.function)));
-    }
-    caller.write_optional(out_graph, graph.to_le_bytes())
-}
-
-fn exchange_mode(process: &mut Process, caller: &mut Caller) -> Result {
-    let address = caller.word();
-    let new = caller.read(address, 4)?.int(0);
-    let old = std::mem::replace(&mut process.thread(caller).capture_mode, new);
-    caller.write_int(address, old)
-}
 
 fn create(process: &mut Process, caller: &mut Caller) -> Result {
     let out = caller.word();
@@ -187,7 +106,7 @@ fn nodes(process: &mut Process, caller: &mut Caller) -> Result {
 
 fn node_type(process: &mut Process, caller: &mut Caller) -> Result {
     let [node, out] = caller.words();
-    let number = match &process.graphs.node(node)?.work {
+    let number = match &process.graphs.node_in(None, node)?.work {
         Work::Launch(_) => 0,
         Work::Copy(_) => 1,
         Work::Fill(_) => 2,
@@ -213,8 +132,9 @@ fn add_dependencies(process: &mut Process, caller: &mut Caller) -> Result {
     Ok(())
 }
 
-/// Takes the arguments that describe a node, of the kind that the function's name says.
-fn take_work(process: &mut Process, caller: &mut Caller) -> Result<Work> {
+/// Takes the arguments that describe a node, of the kind that the function's name says. `old` is the geometry of a
+/// launch that it replaces.
+fn take_work(process: &mut Process, caller: &mut Caller, old: Option<Geometry>) -> Result<Work> {
     let name = caller.function.clone();
     if name.ends_with("1D") {
         return take_copy(caller);
@@ -228,7 +148,11 @@ fn take_work(process: &mut Process, caller: &mut Caller) -> Result<Work> {
         if fields.word(48) != 0 {
             return Err(unserved(format!("the `extra` arguments of `{name}`")));
         }
-        let geometry = geometry(Dim3(fields.ints(8)), Dim3(fields.ints(20)), fields.int(32).into());
+        let mut geometry = geometry(Dim3(fields.ints(8)), Dim3(fields.ints(20)), fields.int(32).into());
+        // A node's attributes, such as its cluster, are not among its parameters, so they stay.
+        if let Some(Geometry { cluster, cooperative, carveout, .. }) = old {
+            geometry = Geometry { cluster, cooperative, carveout, ..geometry };
+        }
         process.prepare_launch(caller, fields.word(0), geometry, fields.word(40)).map(Work::Launch)
     } else if name.contains("Memcpy") {
         read_copy_3d(process, &caller.read(argument, PARAMETERS_3D_BYTES)?)
@@ -258,7 +182,7 @@ fn take_work(process: &mut Process, caller: &mut Caller) -> Result<Work> {
 fn add_node(process: &mut Process, caller: &mut Caller) -> Result {
     let [out, graph, dependencies, count] = caller.words();
     let dependencies = caller.read_words(dependencies, count)?;
-    let work = take_work(process, caller)?;
+    let work = take_work(process, caller, None)?;
     let node = process.add_node(graph, work, dependencies)?;
     caller.write_word(out, node)
 }
@@ -266,11 +190,12 @@ fn add_node(process: &mut Process, caller: &mut Caller) -> Result {
 fn set_node(process: &mut Process, caller: &mut Caller) -> Result {
     let executable = caller.function.contains("Exec").then(|| caller.word());
     let handle = caller.word();
-    let work = take_work(process, caller)?;
-    let node = match executable {
-        Some(executable) => find_node(process.graphs.executable(executable)?, handle)?,
-        None => process.graphs.node(handle)?,
+    let old = match &process.graphs.node_in(executable, handle)?.work {
+        Work::Launch(launch) => Some(launch.geometry),
+        _ => None,
     };
+    let work = take_work(process, caller, old)?;
+    let node = process.graphs.node_in(executable, handle)?;
     if discriminant(&node.work) != discriminant(&work) {
         return Err(CudaError::InvalidValue.because("the node is of another kind"));
     }
@@ -280,7 +205,7 @@ fn set_node(process: &mut Process, caller: &mut Caller) -> Result {
 
 fn set_enabled(process: &mut Process, caller: &mut Caller) -> Result {
     let [executable, node] = caller.words();
-    find_node(process.graphs.executable(executable)?, node)?.is_enabled = caller.int() != 0;
+    process.graphs.node_in(Some(executable), node)?.is_enabled = caller.int() != 0;
     Ok(())
 }
 

@@ -11,6 +11,7 @@ mod kernels;
 mod memory;
 mod properties;
 mod registration;
+mod stream_capture;
 mod streams;
 mod textures;
 
@@ -34,7 +35,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 /// The functions that do not use the device. They work after a fault, and few wait for callbacks.
 const HOST_ONLY: [Table; 2] = [registration::CALLS, device::HOST_ONLY_CALLS];
-const WITH_DEVICE: [Table; 9] = [
+const WITH_DEVICE: [Table; 10] = [
     arrays::CALLS,
     copies::CALLS,
     device::CALLS,
@@ -42,6 +43,7 @@ const WITH_DEVICE: [Table; 9] = [
     graphs::CALLS,
     kernels::CALLS,
     memory::CALLS,
+    stream_capture::CALLS,
     streams::CALLS,
     textures::CALLS,
 ];
@@ -134,6 +136,7 @@ fn dispatch(shared: &SharedProcess, process: &mut MutexGuard<Process>, caller: &
     {
         return Err(fault.into());
     }
+    stream_capture::check_call(process, caller)?;
     (function.handler)(process, caller)
 }
 

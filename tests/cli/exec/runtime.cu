@@ -233,6 +233,34 @@ CASE(graphs) {
     FAILS(cudaStreamEndCapture(main, &spoilt), cudaErrorStreamCaptureInvalidated);
 }
 
+CASE(capture_modes) {
+    cudaStream_t stream;
+    cudaGraph_t graph;
+    int* values;
+    OK(cudaStreamCreate(&stream));
+    auto in_another_thread = [](auto work) { std::thread(work).join(); };
+
+    OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+    in_another_thread([&] { FAILS(cudaMalloc(&values, 4), cudaErrorStreamCaptureUnsupported); });
+    FAILS(cudaStreamEndCapture(stream, &graph), cudaErrorStreamCaptureInvalidated);
+
+    OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal));
+    in_another_thread([&] { OK(cudaMalloc(&values, 4)); });
+    FAILS(cudaFree(values), cudaErrorStreamCaptureUnsupported);
+    FAILS(cudaStreamEndCapture(stream, &graph), cudaErrorStreamCaptureInvalidated);
+
+    OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed));
+    OK(cudaMalloc(&values, 4));
+    in_another_thread([&] { OK(cudaStreamEndCapture(stream, &graph)); });
+
+    cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+    OK(cudaThreadExchangeStreamCaptureMode(&mode));
+    CHECK(mode == cudaStreamCaptureModeGlobal);
+    OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+    OK(cudaMalloc(&values, 4));
+    in_another_thread([&] { FAILS(cudaStreamEndCapture(stream, &graph), cudaErrorStreamCaptureWrongThread); });
+}
+
 std::mutex gate;
 
 void triple_past_gate(void* value) {
@@ -330,6 +358,24 @@ CASE(groups) {
     cudaLaunchConfig_t configuration = {8, 1, 0, nullptr, &cluster, 1};
     OK(cudaLaunchKernelEx(&configuration, cluster_rank, values));
     CHECK(fetch(values + 7) == 3);
+
+    // A graph's node keeps its cluster when it gets new parameters.
+    cudaGraph_t graph;
+    cudaGraphNode_t node;
+    cudaGraphExec_t executable;
+    size_t count = 1;
+    OK(cudaStreamCreate(&configuration.stream));
+    OK(cudaStreamBeginCapture(configuration.stream, cudaStreamCaptureModeGlobal));
+    OK(cudaLaunchKernelEx(&configuration, cluster_rank, values));
+    OK(cudaStreamEndCapture(configuration.stream, &graph));
+    OK(cudaGraphGetNodes(graph, &node, &count));
+    values = zeros(8);
+    cudaKernelNodeParams parameters = {(void*)cluster_rank, 8, 1, 0, args};
+    OK(cudaGraphKernelNodeSetParams(node, &parameters));
+    OK(cudaGraphInstantiate(&executable, graph));
+    OK(cudaGraphLaunch(executable, configuration.stream));
+    CHECK(fetch(values + 7) == 3);
+
     configuration.gridDim = 6;
     FAILS(cudaLaunchKernelEx(&configuration, cluster_rank, values), cudaErrorInvalidClusterSize);
 }

@@ -53,6 +53,7 @@ fn kernels_print_when_the_program_waits() {
 fn streams_and_graphs_keep_their_order() {
     passes("streams").says("the times between events are the CPU device's");
     passes("graphs");
+    passes("capture_modes").says("`cudaMalloc` fails with cudaErrorStreamCaptureUnsupported");
     passes("host_nodes").says("6 launches");
 }
 
