@@ -5,20 +5,20 @@ use super::site::Site;
 use crate::kernel::ptx::Operand;
 
 pub fn plant(site: &mut Site) {
+    let is_guarded = site.instruction.guard.is_some();
     match site.opcode() {
         "setp" if site.instruction.operands.len() >= 3 => {
             comparison(site);
             last_trip(site);
         }
         "selp" => selection(site),
-        "bra" if site.instruction.guard.is_none() => {}
-        "bra" if site.body.loop_start(site.index).is_some() => {
+        "bra" if is_guarded && site.body.loop_start(site.index).is_some() => {
             site.remove(Kind::LoopTrip, "a loop stops after its first trip");
         }
-        "bra" | "ret" | "exit" if site.instruction.guard.is_some() => {
+        "bra" | "ret" | "exit" if is_guarded => {
             site.remove(Kind::Condition, "a test is dropped, so the code behind it always runs");
         }
-        "ld" | "st" | "atom" | "red" if site.instruction.guard.is_some() => {
+        "ld" | "st" | "atom" | "red" if is_guarded => {
             let unguarded = format!("{} {};", site.instruction.mnemonic, site.operands().join(", "));
             site.replace(Kind::Condition, "the mask of a memory access is dropped", unguarded);
         }

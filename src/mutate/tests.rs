@@ -1,3 +1,5 @@
+//! Tests which bugs are planted, how they are sampled, and the harness around them.
+
 use std::time::Duration;
 
 use super::*;

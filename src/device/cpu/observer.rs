@@ -52,6 +52,7 @@ pub trait Observer {
     fn nanoseconds(&self) -> Option<u64> {
         None
     }
+
     /// Is called for an event that concerns other lanes than the active ones of the warp's latest instruction.
     fn event_in_lanes(&mut self, warp: u32, _lanes: Mask, event: Event) {
         self.event(warp, event);
@@ -145,7 +146,7 @@ pub struct MbarrierId {
 /// A step of synchronisation by one warp.
 #[derive(Clone, Copy, Debug)]
 pub enum Event {
-    /// These lanes met in a warp-wide instruction. Those that have exited count as present.
+    /// These lanes met in a warp-wide instruction. Those of its members that have exited count as present.
     WarpSync(Mask),
     /// The warp arrived at its block's barrier with this number.
     BarrierArrive(u32),
@@ -153,6 +154,8 @@ pub enum Event {
     BarrierRelease {
         id: u32,
         warps: u32,
+        /// The barrier opened only because the warps that it lacked had exited.
+        counts_exits: bool,
     },
     ClusterArrive,
     /// The cluster barrier completed a phase.

@@ -7,7 +7,7 @@ use super::{Decoder, exact_operands, split_operands};
 use crate::device::cpu::alu;
 use crate::device::cpu::memory::{self, LOCAL_WINDOW, SHARED_WINDOW, window_of, window_start};
 use crate::device::cpu::modifiers::Modifiers;
-use crate::device::cpu::program::{Action, Class, Preset, Reg, Space};
+use crate::device::cpu::program::{Action, Class, Preset, Propagation, Reg, Space};
 use crate::device::cpu::refusal::{Decoded, invalid};
 use crate::device::cpu::shared;
 use crate::device::cpu::special::Special;
@@ -25,9 +25,23 @@ fn is_param(address: u64) -> bool {
 }
 
 impl Decoder<'_> {
+    pub(super) fn decode_address_space(
+        &mut self,
+        modifiers: &mut Modifiers,
+        operands: &[Operand],
+    ) -> Decoded<Action> {
+        // None of these touches the memory at its address.
+        self.body.origin.flow.rule = Propagation::Computes;
+        match modifiers.opcode {
+            "cvta" => self.decode_cvta(modifiers, operands),
+            "isspacep" => self.decode_isspacep(modifiers, operands),
+            _ => self.decode_cluster_address(modifiers, operands),
+        }
+    }
+
     /// Decodes `cvta`. A generic address has a window for each space, and a conversion adds or subtracts the
     /// window's start.
-    pub(super) fn decode_cvta(&mut self, modifiers: &mut Modifiers, operands: &[Operand]) -> Decoded<Action> {
+    fn decode_cvta(&mut self, modifiers: &mut Modifiers, operands: &[Operand]) -> Decoded<Action> {
         let [result, source] = exact_operands(operands)?;
         let from_generic = modifiers.take("to");
         let space = modifiers.take_space();
@@ -53,11 +67,7 @@ impl Decoder<'_> {
         ))
     }
 
-    pub(super) fn decode_isspacep(
-        &mut self,
-        modifiers: &mut Modifiers,
-        operands: &[Operand],
-    ) -> Decoded<Action> {
+    fn decode_isspacep(&mut self, modifiers: &mut Modifiers, operands: &[Operand]) -> Decoded<Action> {
         let ([result, address], _) = split_operands(operands)?;
         let own_rank = self.own_rank();
         let whole_cluster = modifiers.take("shared::cluster");
@@ -81,11 +91,7 @@ impl Decoder<'_> {
     }
 
     /// Decodes `getctarank`, which reads the block rank in a shared address, and `mapa`, which replaces it.
-    pub(super) fn decode_cluster_address(
-        &mut self,
-        modifiers: &mut Modifiers,
-        operands: &[Operand],
-    ) -> Decoded<Action> {
+    fn decode_cluster_address(&mut self, modifiers: &mut Modifiers, operands: &[Operand]) -> Decoded<Action> {
         let ([result, address], rest) = split_operands(operands)?;
         let own_rank = self.own_rank();
         modifiers.ignore(&["shared::cluster"]);

@@ -1,6 +1,7 @@
 //! Decodes `atom`, `red`, `fence` and `membar`.
 
 use super::atomic_operation::{take_update, update_named};
+use super::operand::Binding;
 use super::semantics::scope_named;
 use super::{Decoder, split_operands};
 use crate::device::cpu::modifiers::Modifiers;
@@ -45,14 +46,14 @@ impl Decoder<'_> {
             let Some(value) = rest.first() else {
                 return invalid("it needs a value to compare and one to store");
             };
-            (self.vector_operand(first, ty, count, Self::source_of_any_class)?, value)
+            (self.vector_operand(first, ty, count, Binding::SourceOfAnyClass)?, value)
         } else {
             (Vec::new(), first)
         };
-        let values = self.vector_operand(value, ty, count, Self::source_of_any_class)?;
+        let values = self.vector_operand(value, ty, count, Binding::SourceOfAnyClass)?;
         let mut results = Vec::new();
         if let Some(result) = result {
-            results = self.vector_operand(result, ty, count, Self::result_of_any_class)?;
+            results = self.vector_operand(result, ty, count, Binding::ResultOfAnyClass)?;
             // An `atom` whose result nothing reads is a `red`, through which blocks cannot communicate.
             if self.is_unread(result) {
                 results.clear();

@@ -4,6 +4,7 @@
 //! memory. A *bulk* copy is `cp.async.bulk`, in which one thread copies any multiple of 16 bytes.
 
 use super::atomic_operation::take_update;
+use super::operand::Binding;
 use super::{Decoder, exact_operands, split_operands};
 use crate::device::cpu::modifiers::Modifiers;
 use crate::device::cpu::program::{
@@ -174,7 +175,7 @@ impl Decoder<'_> {
             return invalid("its elements must have 32 or 64 bits");
         }
         let reduce = if opcode == "red" { Some(take_update(modifiers, ty, size)?) } else { None };
-        let values = self.vector_operand(values, ty, count, Self::source)?;
+        let values = self.vector_operand(values, ty, count, Binding::Source)?;
         let kind = CopyKind::Registers { values, mbarrier: self.address(mbarrier, space)?, reduce };
         let bytes = self.literal(count as u64 * u64::from(size), Class::Narrow);
         Ok(RareAction::Copy(Copy { to: self.address(to, space)?, bytes, kind }).into())

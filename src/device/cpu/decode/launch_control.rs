@@ -2,6 +2,7 @@
 
 use super::arithmetic::per_lane_action;
 use super::copy::COMPLETE_TX;
+use super::operand::Binding;
 use super::{Decoder, exact_operands};
 use crate::device::cpu::execute::Response;
 use crate::device::cpu::modifiers::Modifiers;
@@ -30,7 +31,7 @@ impl Decoder<'_> {
         }
         modifiers.ignore(&["query_cancel", "pred", "b32"]);
         self.body.origin.flow.rule = Propagation::Computes;
-        let halves = self.vector_operand(second, "b128", 2, Self::source)?;
+        let halves = self.vector_operand(second, "b128", 2, Binding::Source)?;
         let halves = [halves[0], halves[1]];
         let axis = match modifiers.take_with(|word| (word != "v4").then_some(word)) {
             Some("is_canceled") => {
@@ -41,7 +42,7 @@ impl Decoder<'_> {
                 if !modifiers.take("v4") {
                     return invalid("it needs `.v4`, or an axis such as `::x`");
                 }
-                let results = self.vector_operand(first, "b32", 4, Self::result)?;
+                let results = self.vector_operand(first, "b32", 4, Binding::Result)?;
                 for axis in [1, 2] {
                     let action = self.coordinate_action(results[axis], halves, axis);
                     self.emit(action);

@@ -2,7 +2,7 @@
 
 use super::modifiers::MemoryOrdering;
 use super::mov::move_register;
-use super::operand::BindOperand;
+use super::operand::Binding;
 use super::{Decoder, split_operands};
 use crate::device::cpu::modifiers::Modifiers;
 use crate::device::cpu::program::{Action, Class, LoadStore, Preset, RareAction, Reg, Space};
@@ -12,10 +12,10 @@ use crate::kernel::ptx::Operand;
 /// The size of the widest access, such as `.v8.b32`.
 const MAX_ACCESS_BYTES: usize = 32;
 
-impl<'m> Decoder<'m> {
+impl Decoder<'_> {
     pub(super) fn decode_load(&mut self, modifiers: &mut Modifiers, operands: &[Operand]) -> Decoded<Action> {
         let ([result, address], _policy) = split_operands(operands)?;
-        let transfer = self.decode_access(modifiers, address, result, Self::result_of_any_class)?;
+        let transfer = self.decode_access(modifiers, address, result, Binding::ResultOfAnyClass)?;
         let LoadStore { address, ref registers, width, signed, .. } = transfer;
         // The `if` below recognises a load of one scalar from a fixed place in the parameters.
         let params_end =
@@ -39,20 +39,20 @@ impl<'m> Decoder<'m> {
         operands: &[Operand],
     ) -> Decoded<Action> {
         let ([address, value], _policy) = split_operands(operands)?;
-        let transfer = self.decode_access(modifiers, address, value, Self::source_of_any_class)?;
+        let transfer = self.decode_access(modifiers, address, value, Binding::SourceOfAnyClass)?;
         if transfer.address.space == Space::Const {
             return invalid("constants and a kernel's parameters are read-only");
         }
         Ok(Action::Store(Box::new(transfer)))
     }
 
-    /// Decodes what loads and stores have in common. `bind` binds the registers of `data`.
+    /// Decodes what loads and stores have in common. `binding` applies to the registers of `data`.
     fn decode_access(
         &mut self,
         modifiers: &mut Modifiers,
         address: &Operand,
         data: &Operand,
-        bind: BindOperand<'m>,
+        binding: Binding,
     ) -> Decoded<LoadStore> {
         // A device function's parameters lie in its frame.
         let space = if !self.body.is_entry && modifiers.take("param") {
@@ -68,7 +68,7 @@ impl<'m> Decoder<'m> {
             return invalid(format!("it cannot access a predicate, or more than {MAX_ACCESS_BYTES} bytes"));
         }
         // A 128-bit element takes two registers.
-        let registers = self.vector_operand(data, ty, count * bytes.div_ceil(8) as usize, bind)?;
+        let registers = self.vector_operand(data, ty, count * bytes.div_ceil(8) as usize, binding)?;
         let address = self.address(address, space)?;
         if let Some(scope) = release_fence {
             self.emit(RareAction::Fence(scope).into());

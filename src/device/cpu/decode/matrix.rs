@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use super::copy::decode_commit_or_wait;
-use super::operand::BindOperand;
+use super::operand::Binding;
 use super::{Decoder, exact_operands, split_operands};
 use crate::device::cpu::alu::{self, Slots};
 use crate::device::cpu::matrix::packing::padded_bits;
@@ -29,7 +29,7 @@ impl From<Matrix> for Action {
     }
 }
 
-impl<'m> Decoder<'m> {
+impl Decoder<'_> {
     pub(super) fn decode_matrix(
         &mut self,
         modifiers: &mut Modifiers,
@@ -70,12 +70,18 @@ impl<'m> Decoder<'m> {
         Action::Collective(Box::new(self.whole_warp_collective(kind)))
     }
 
+    /// Makes an action that works on all 32 lanes, and emits the check that they are all there.
+    fn whole_warp_action(&mut self, execute: impl Fn(&mut Registers) + Send + Sync + 'static) -> Action {
+        self.emit(RareAction::RequireWholeWarp.into());
+        Action::Alu(Arc::new(move |registers, _, _| execute(registers)), Slots::default())
+    }
+
     /// Binds the registers of a fragment.
     fn fragment_slots(
         &mut self,
         operand: &Operand,
         fragment: &Fragment,
-        bind: BindOperand<'m>,
+        binding: Binding,
     ) -> Decoded<Vec<Slot>> {
         let repeats = fragment.element == F16
             && matches!(operand, Operand::Vector(items) if items.len() == WMMA_F16_REGISTERS);
@@ -85,7 +91,7 @@ impl<'m> Decoder<'m> {
             Element::Float(alu::Format::F32) => ("f32", Class::Narrow),
             _ => ("b32", Class::Narrow),
         };
-        let registers = self.vector_operand(operand, ty, count, bind)?;
+        let registers = self.vector_operand(operand, ty, count, binding)?;
         if registers.iter().any(|reg| reg.class != class) {
             return invalid(format!("a register does not match `.{ty}`"));
         }
@@ -125,8 +131,11 @@ impl<'m> Decoder<'m> {
             }
             _ => return unsupported("this shape, type and number of tiles"),
         };
-        let slots =
-            self.fragment_slots(registers, &fragment, if stores { Self::source } else { Self::result })?;
+        let slots = self.fragment_slots(
+            registers,
+            &fragment,
+            if stores { Binding::Source } else { Binding::Result },
+        )?;
         let address = self.address(address, modifiers.take_space())?;
         Ok(Matrix::Tiles { address, fragment, slots, stores, padded_bits }.into())
     }
@@ -137,7 +146,7 @@ impl<'m> Decoder<'m> {
         let from = self.source(from, "b32")?.slot;
         modifiers.ignore(&["m8n8", "trans", "b16"]);
         let [plain, transposed] = [false, true].map(|transposed| Fragment::stacked_tiles(1, transposed));
-        Ok(whole_warp_action(move |registers| {
+        Ok(self.whole_warp_action(move |registers| {
             transposed.write(registers, &[to], &plain.read(registers, &[from]))
         }))
     }
@@ -170,8 +179,11 @@ impl<'m> Decoder<'m> {
             Some(stride) => self.source(stride, "u32")?,
             None => self.literal(line_elements as u64, Class::Narrow),
         };
-        let slots =
-            self.fragment_slots(registers, &fragment, if stores { Self::source } else { Self::result })?;
+        let slots = self.fragment_slots(
+            registers,
+            &fragment,
+            if stores { Binding::Source } else { Binding::Result },
+        )?;
         let address = self.address(address, modifiers.take_space())?;
 
         // A GPU loads a factor from shared memory with `ldmatrix`, which can transpose only 16-bit elements.
@@ -183,7 +195,9 @@ impl<'m> Decoder<'m> {
             && (bits == 16 || (bits == 8 && lines_along_k))
             && (line_elements * bits / 8).is_multiple_of(CHUNK);
         let ldmatrix_scratch = uses_ldmatrix.then(|| self.temporary(Class::Narrow));
-        let lines = WmmaLoadStore { address, stride, by_columns, fragment, slots, stores, ldmatrix_scratch };
+        let align = line_alignment(&fragment, if by_columns { fragment.columns } else { 1 });
+        let lines =
+            WmmaLoadStore { address, stride, align, by_columns, fragment, slots, stores, ldmatrix_scratch };
         Ok(Matrix::Wmma(lines).into())
     }
 
@@ -191,10 +205,10 @@ impl<'m> Decoder<'m> {
     fn bind_product(&mut self, product: Product, operands: &[Operand]) -> Decoded<Action> {
         let ([d, a, b, c], rest) = split_operands(operands)?;
         let Some(b_fragment) = &product.b else { return Err(Refusal::UnknownInstruction) };
-        let a = self.fragment_slots(a, &product.a, Self::source)?;
-        let b = self.fragment_slots(b, b_fragment, Self::source)?;
-        let c = self.fragment_slots(c, &product.c, Self::source)?;
-        let d = self.fragment_slots(d, &product.d, Self::result)?;
+        let a = self.fragment_slots(a, &product.a, Binding::Source)?;
+        let b = self.fragment_slots(b, b_fragment, Binding::Source)?;
+        let c = self.fragment_slots(c, &product.c, Binding::Source)?;
+        let d = self.fragment_slots(d, &product.d, Binding::Result)?;
         let (sparsity, rest) = self.bind_sparsity(&product, rest)?;
         let scales = if product.scaling.is_some() {
             let [a_factors, a_selectors, b_factors, b_selectors] = exact_operands(rest)?;
@@ -206,7 +220,7 @@ impl<'m> Decoder<'m> {
         let product = Arc::new(product);
         let slots = [&a, &b, &c, &d].map(Vec::clone);
         self.body.origin.flow.product = Some(Box::new(ProductFlow { product: product.clone(), slots }));
-        Ok(whole_warp_action(move |registers| {
+        Ok(self.whole_warp_action(move |registers| {
             let Some(b_fragment) = &product.b else { return };
             let matrices = [
                 product.a.read(registers, &a),
@@ -219,10 +233,10 @@ impl<'m> Decoder<'m> {
 
     /// Binds the scale factors of A or of B, and the pair of operands that selects among them.
     fn bind_scales(&mut self, factors: &Operand, selectors: &Operand) -> Decoded<ScaleOperand> {
-        let selectors = self.vector_operand(selectors, "u16", 2, Self::source)?;
+        let selectors = self.vector_operand(selectors, "u16", 2, Binding::Source)?;
         Ok(ScaleOperand {
             // CUTLASS writes the register in braces.
-            factors: self.vector_operand(factors, "b32", 1, Self::source)?[0].slot,
+            factors: self.vector_operand(factors, "b32", 1, Binding::Source)?[0].slot,
             byte: selectors[0],
             selector: selectors[1],
         })
@@ -254,7 +268,7 @@ impl<'m> Decoder<'m> {
         let (sparsity, rest) = self.bind_sparsity(&product, rest)?;
         let ([accumulates], immediates) = split_operands(rest)?;
         let (a_descriptor, a_slots) = match a {
-            Operand::Vector(_) => (None, self.fragment_slots(a, &product.a, Self::source)?),
+            Operand::Vector(_) => (None, self.fragment_slots(a, &product.a, Binding::Source)?),
             _ => (Some(self.source(a, "b64")?), Vec::new()),
         };
         // The immediates are the scales of A and B, and then whether each is transposed. If A is in
@@ -262,7 +276,7 @@ impl<'m> Decoder<'m> {
         let (scales, transposes) = immediates.split_at(immediates.len().min(2));
         let equals = |operand: Option<&Operand>, number| matches!(operand, Some(&Operand::Int(found)) if found == number);
         let group = WgmmaOperands {
-            accumulators: self.fragment_slots(d, &product.d, Self::result)?,
+            accumulators: self.fragment_slots(d, &product.d, Binding::Result)?,
             a_slots,
             a_descriptor,
             b_descriptor: self.source(b, "b64")?,
@@ -301,7 +315,12 @@ fn take_product(
     modifiers.finish(product)
 }
 
-/// Makes an action that works on all 32 lanes. It needs no mask, because the whole warp has converged.
-fn whole_warp_action(execute: impl Fn(&mut Registers) + Send + Sync + 'static) -> Action {
-    Action::Alu(Arc::new(move |registers, _, _| execute(registers)), Slots::default())
+/// Returns the alignment without which a GPU faults on a row or a column of a `wmma.load` or a `wmma.store`. PTX asks
+/// for more. `step` is the distance, in the row-major matrix, between elements that are neighbours in memory.
+fn line_alignment(fragment: &Fragment, step: usize) -> u32 {
+    // A lane moves its neighbouring elements in one access, and 16-bit ones always move in pairs.
+    let first_lane = fragment.positions().iter().map(|positions| usize::from(positions[0]));
+    let neighbours = first_lane.enumerate().take_while(|(nth, position)| *position == nth * step).count();
+    let bits = fragment.element.bits();
+    (if bits == 16 { 32 } else { neighbours * bits }).div_ceil(8) as u32
 }

@@ -29,6 +29,7 @@ mod mbarrier;
 mod modifiers;
 mod mov;
 mod operand;
+mod reduction;
 mod register_allocation;
 mod semantics;
 mod spelling;
@@ -227,9 +228,7 @@ impl<'m> Decoder<'m> {
             "st" => self.decode_store(modifiers, operands),
             "atom" | "red" => self.decode_atomic(modifiers, operands),
             "fence" | "membar" => Ok(atomic::decode_fence(modifiers).into()),
-            "cvta" => self.decode_cvta(modifiers, operands),
-            "isspacep" => self.decode_isspacep(modifiers, operands),
-            "mapa" | "getctarank" => self.decode_cluster_address(modifiers, operands),
+            "cvta" | "isspacep" | "mapa" | "getctarank" => self.decode_address_space(modifiers, operands),
             "cp" => self.decode_copy(modifiers, operands),
             "tensormap" => self.decode_tensor_map(modifiers, operands),
             "ldmatrix" | "stmatrix" | "movmatrix" | "mma" | "wmma" | "wgmma" => {

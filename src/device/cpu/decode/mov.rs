@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::arithmetic::{RegisterFit, alu_action, flatten, per_lane_action};
+use super::operand::Binding;
 use super::{Decoder, exact_operands};
 use crate::device::cpu::alu::{self, Slots};
 use crate::device::cpu::modifiers::Modifiers;
@@ -19,9 +20,10 @@ impl Decoder<'_> {
         let [to, from] = exact_operands(operands)?;
         let count = modifiers.take_vector_length();
         let (ty, bytes) = modifiers.take_sized_type()?;
+        self.body.origin.flow.rule = Propagation::Computes;
         if count > 1 {
-            let to = self.vector_operand(to, ty, count, Self::result)?;
-            let from = self.vector_operand(from, ty, count, Self::source)?;
+            let to = self.vector_operand(to, ty, count, Binding::Result)?;
+            let from = self.vector_operand(from, ty, count, Binding::Source)?;
             return Ok(move_vector(to, from));
         }
         let [to_names, from_names] = [self.element_names(to, bytes)?, self.element_names(from, bytes)?];
@@ -30,7 +32,6 @@ impl Decoder<'_> {
         if bytes == 16 {
             return self.decode_mov_128(to, from);
         }
-        self.body.origin.flow.rule = Propagation::Computes;
         match (flatten(to), flatten(from)) {
             ([to], [from]) => move_register(self.result(to, ty)?, self.source(from, ty)?),
             ([_], parts) => self.bind_operation(
@@ -68,20 +69,20 @@ impl Decoder<'_> {
         let join_halves = |[low, high]: [u64; 2]| low | high << 32;
         match (flatten(to).len(), flatten(from).len()) {
             (1, 4) => {
-                let to = self.vector_operand(to, "b64", 2, Self::result)?;
-                let from = self.vector_operand(from, "b32", 4, Self::source)?;
+                let to = self.vector_operand(to, "b64", 2, Binding::Result)?;
+                let from = self.vector_operand(from, "b32", 4, Binding::Source)?;
                 self.emit(per_lane_action(to[0], [from[0], from[1]], join_halves));
                 Ok(per_lane_action(to[1], [from[2], from[3]], join_halves))
             }
             (4, 1) => {
-                let to = self.vector_operand(to, "b32", 4, Self::result)?;
-                let from = self.vector_operand(from, "b64", 2, Self::source)?;
+                let to = self.vector_operand(to, "b32", 4, Binding::Result)?;
+                let from = self.vector_operand(from, "b64", 2, Binding::Source)?;
                 self.emit(alu_action(alu::unpack(64, 2)?, [to[0], to[1], from[0]]));
                 Ok(alu_action(alu::unpack(64, 2)?, [to[2], to[3], from[1]]))
             }
             _ => Ok(move_vector(
-                self.vector_operand(to, "b64", 2, Self::result)?,
-                self.vector_operand(from, "b64", 2, Self::source)?,
+                self.vector_operand(to, "b64", 2, Binding::Result)?,
+                self.vector_operand(from, "b64", 2, Binding::Source)?,
             )),
         }
     }

@@ -17,8 +17,14 @@ use crate::kernel::ptx::{Operand, Symbol, type_bytes};
 /// `%clock` counts wall-clock time at this many cycles per nanosecond.
 const CLOCK_RATE: f64 = 1.755;
 
-/// A method that binds one operand of a given type, as a source or as a result.
-pub(super) type BindOperand<'m> = fn(&mut Decoder<'m>, &Operand, &str) -> Decoded<Reg>;
+/// How the elements of a vector are bound. Each way has the method of its name.
+#[derive(Clone, Copy)]
+pub enum Binding {
+    Source,
+    SourceOfAnyClass,
+    Result,
+    ResultOfAnyClass,
+}
 
 /// Returns the class of the smallest register that holds a type. A 128-bit type takes two wide registers.
 pub fn class_of(ty: &str) -> Class {
@@ -31,7 +37,7 @@ pub fn class_of(ty: &str) -> Class {
     }
 }
 
-impl<'m> Decoder<'m> {
+impl Decoder<'_> {
     /// Returns the registers that `name` stands for, or `None` if it does not name a register.
     ///
     /// A vector or a 128-bit register has several parts, and a suffix such as `.x` or `.r` picks one. Any
@@ -124,33 +130,43 @@ impl<'m> Decoder<'m> {
         Ok((self.result(result, ty)?, self.result(flag, "pred")?.slot))
     }
 
-    /// Binds the `count` elements of a list `{a, b}`, of a vector register or of a scalar, by calling `bind`
-    /// on each.
+    fn bind(&mut self, operand: &Operand, ty: &str, binding: Binding) -> Decoded<Reg> {
+        match binding {
+            Binding::Source => self.source(operand, ty),
+            Binding::SourceOfAnyClass => self.source_of_any_class(operand, ty),
+            Binding::Result => self.result(operand, ty),
+            Binding::ResultOfAnyClass => self.result_of_any_class(operand, ty),
+        }
+    }
+
+    /// Binds the `count` elements of a list `{a, b}`, of a vector register or of a scalar.
     pub(super) fn vector_operand(
         &mut self,
         operand: &Operand,
         ty: &str,
         count: usize,
-        bind: BindOperand<'m>,
+        binding: Binding,
     ) -> Decoded<Vec<Reg>> {
         let registers = match operand {
             Operand::Vector(items) => {
-                items.iter().map(|item| bind(self, item, ty)).collect::<Decoded<_>>()?
+                items.iter().map(|item| self.bind(item, ty, binding)).collect::<Decoded<_>>()?
             }
             Operand::Name(name) if let Some(parts @ [_, _, ..]) = self.register_parts(name) => {
-                // A vector register counts as read even when it is a result, which can only make the
-                // sanitizer stricter.
                 let parts = parts.to_vec();
-                self.body.origin.flow.sources.extend(&parts);
+                let flow = &mut self.body.origin.flow;
+                match binding {
+                    Binding::Source | Binding::SourceOfAnyClass => flow.sources.extend(&parts),
+                    Binding::Result | Binding::ResultOfAnyClass => flow.results.extend(&parts),
+                }
                 parts
             }
             // A special register such as `%tid` may be read as a vector of four.
             Operand::Name(name) if count == 4 && Special::named(&format!("{name}.x")).is_some() => {
-                let component = |axis| bind(self, &Operand::Name(&format!("{name}.{axis}")), ty);
+                let component = |axis| self.bind(&Operand::Name(&format!("{name}.{axis}")), ty, binding);
                 ["x", "y", "z", "w"].map(component).into_iter().collect::<Decoded<_>>()?
             }
             Operand::Sink => (0..count).map(|_| self.temporary(class_of(ty))).collect(),
-            _ => vec![bind(self, operand, ty)?],
+            _ => vec![self.bind(operand, ty, binding)?],
         };
         if registers.len() != count {
             return invalid(format!("an operand needs {count} registers, but has {}", registers.len()));

@@ -54,6 +54,8 @@ fn kind_of(modifiers: &Modifiers) -> OpKind {
     match modifiers.opcode {
         "mov" => OpKind::Move,
         "ld" | "st" if has("volatile") => OpKind::Volatile,
+        "ld" if has("nc") => OpKind::ReadOnlyLoad,
+        "ldu" | "tex" | "tld4" => OpKind::ReadOnlyLoad,
         "atom" if has("exch") => OpKind::Exchange,
         "atom" if has("cas") => OpKind::CompareAndSwap,
         "bar" if !has("warp") => OpKind::AlignedBarrier,

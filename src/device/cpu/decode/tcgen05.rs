@@ -1,12 +1,13 @@
 //! Decodes the `tcgen05` instructions, and binds their operands.
 
-use super::collective::reduction;
+use super::operand::Binding;
+use super::reduction::reduction;
 use super::{Decoder, exact_operands, split_operands};
 use crate::device::cpu::matrix::Kind;
 use crate::device::cpu::matrix::packing::padded_bits;
 use crate::device::cpu::modifiers::Modifiers;
 use crate::device::cpu::program::{
-    Action, Address, Allocation, AllocationKind, Combine, FactorA, RareAction, Space, Tcgen05, Tcgen05Mma,
+    Action, Address, Allocation, AllocationKind, FactorA, RareAction, Reduction, Space, Tcgen05, Tcgen05Mma,
     Transfer,
 };
 use crate::device::cpu::refusal::{Decoded, invalid, unsupported};
@@ -109,13 +110,14 @@ impl Decoder<'_> {
         if !count.is_power_of_two() || count > MAX_TRANSFER_REGISTERS {
             return invalid(format!("this shape cannot have `.x{repeats}`"));
         }
-        let combine = if !stores && modifiers.take("red") { Some(take_combine(modifiers)?) } else { None };
+        let reduction =
+            if !stores && modifiers.take("red") { Some(take_reduction(modifiers)?) } else { None };
         let (registers, reduced, address, offset) = match (stores, operands) {
             (true, [address, offset @ .., registers]) => (registers, None, address, offset),
-            (false, [registers, reduced, address, offset @ ..]) if combine.is_some() => {
+            (false, [registers, reduced, address, offset @ ..]) if reduction.is_some() => {
                 (registers, Some(reduced), address, offset)
             }
-            (false, [registers, address, offset @ ..]) if combine.is_none() => {
+            (false, [registers, address, offset @ ..]) if reduction.is_none() => {
                 (registers, None, address, offset)
             }
             _ => return invalid("it has too few operands"),
@@ -131,8 +133,12 @@ impl Decoder<'_> {
             }
             (_, offset) => _ = exact_operands::<0>(offset)?,
         }
-        let registers =
-            self.vector_operand(registers, "b32", count, if stores { Self::source } else { Self::result })?;
+        let registers = self.vector_operand(
+            registers,
+            "b32",
+            count,
+            if stores { Binding::Source } else { Binding::Result },
+        )?;
         let reduced = reduced.map(|operand| self.result(operand, "b32")).transpose()?;
         Ok(Transfer {
             address: self.cell_address(address)?,
@@ -140,7 +146,7 @@ impl Decoder<'_> {
             slots: registers.iter().map(|reg| reg.slot).collect(),
             stores,
             packed: modifiers.take(if stores { "unpack::16b" } else { "pack::16b" }),
-            reduction: reduced.map(|reg| reg.slot).zip(combine),
+            reduction: reduced.map(|reg| reg.slot).zip(reduction),
         })
     }
 
@@ -160,7 +166,8 @@ impl Decoder<'_> {
         let mut accumulates = next()?;
         let mut disabled_rows = Vec::new();
         if let Operand::Vector(_) = accumulates {
-            disabled_rows = self.vector_operand(accumulates, "b32", QUARTERS * form.blocks, Self::source)?;
+            disabled_rows =
+                self.vector_operand(accumulates, "b32", QUARTERS * form.blocks, Binding::Source)?;
             accumulates = next()?;
         }
         let (c_shift, zero_columns) = match rest {
@@ -206,7 +213,7 @@ fn take_form(modifiers: &mut Modifiers, blocks: usize) -> Decoded<Form> {
 }
 
 /// Takes the operation and the type of `tcgen05.ld.red`.
-fn take_combine(modifiers: &mut Modifiers) -> Decoded<Combine> {
+fn take_reduction(modifiers: &mut Modifiers) -> Decoded<Reduction> {
     let ty = modifiers.take_type_name()?;
     let mut words = vec![modifiers.take_one_of(&["min", "max"]).unwrap_or_default()];
     words.extend(["abs", "NaN"].into_iter().filter(|word| modifiers.take(word)));

@@ -2,6 +2,7 @@
 
 use super::atomic_operation::update_named;
 use super::copy::{COMPLETE_TX, strip_cache_hints};
+use super::operand::Binding;
 use super::{Decoder, exact_operands, split_operands};
 use crate::device::cpu::matrix::tensor_map::{ELEMENTS, Field, MAP_BYTES};
 use crate::device::cpu::modifiers::Modifiers;
@@ -42,7 +43,7 @@ impl Decoder<'_> {
             (Some("im2col_no_offs"), false, 3..) => TensorCopyMode::Im2col(Vec::new()),
             (Some("im2col"), true, 3..) => {
                 let Some(offsets) = rest.split_off_first() else { return invalid("it needs im2col offsets") };
-                TensorCopyMode::Im2col(self.vector_operand(offsets, "b16", rank - 2, Self::source)?)
+                TensorCopyMode::Im2col(self.vector_operand(offsets, "b16", rank - 2, Binding::Source)?)
             }
             (Some(mode), ..) => return unsupported(format!("the mode `.{mode}` in this copy")),
         };
@@ -65,7 +66,7 @@ impl Decoder<'_> {
         };
         let map = self.bare_address(map, Space::Generic)?;
         let count = if matches!(mode, TensorCopyMode::FourRows) { 5 } else { rank };
-        let coordinates = self.vector_operand(coordinates, "s32", count, Self::source)?;
+        let coordinates = self.vector_operand(coordinates, "s32", count, Binding::Source)?;
         let tile = self.address(tile, Space::Shared)?;
         Ok(RareAction::TensorCopy(TensorCopy { map, coordinates, tile, flow, mode }).into())
     }
@@ -120,9 +121,10 @@ impl Decoder<'_> {
 fn reduction(operation: &str, element: &str, size: u64) -> Option<AtomicOperation> {
     let ty = element.trim_end_matches(".ftz").replace("tf32", "f32");
     let update = update_named(operation, &ty, size as u32).ok()?;
+    // A copy uses `apply` in every space.
     Some(if element.ends_with(".ftz") {
-        update
+        AtomicOperation { apply: update.apply_global, ..update }
     } else {
-        AtomicOperation { apply_global: update.apply, ..update }
+        update
     })
 }

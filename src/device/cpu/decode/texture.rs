@@ -1,5 +1,6 @@
 //! Decodes the instructions for textures and surfaces: `tex`, `tld4`, `txq`, `suld`, `sust` and `suq`.
 
+use super::operand::Binding;
 use super::{Decoder, exact_operands, split_operands};
 use crate::device::cpu::modifiers::Modifiers;
 use crate::device::cpu::program::{
@@ -73,7 +74,7 @@ impl Decoder<'_> {
             Operand::Pair(pair) => (&pair[0], &pair[1]),
             _ => (results, &Operand::Sink),
         };
-        let registers = self.vector_operand(results, result_type, 4, Self::result)?;
+        let registers = self.vector_operand(results, result_type, 4, Binding::Result)?;
         let kind = TextureActionKind::Fetch {
             coordinates,
             gathered_channel,
@@ -109,8 +110,8 @@ impl Decoder<'_> {
         let Some(width) = type_bytes(ty).filter(|width| *width <= 8 && *width as usize * count <= 16) else {
             return invalid("it moves more than 16 bytes");
         };
-        let bind = if stores { Self::source_of_any_class } else { Self::result_of_any_class };
-        let registers = self.vector_operand(data, ty, count, bind)?;
+        let binding = if stores { Binding::SourceOfAnyClass } else { Binding::ResultOfAnyClass };
+        let registers = self.vector_operand(data, ty, count, binding)?;
         self.with_address(
             address,
             geometry,

@@ -169,7 +169,7 @@ impl<O: Observer + ?Sized> Executor<'_, O> {
             for warp in lanes(waiting) {
                 block.tallies[warp] = tally;
             }
-            self.notify(Event::BarrierRelease { id, warps: waiting });
+            self.notify(Event::BarrierRelease { id, warps: waiting, counts_exits: arrived < expected });
         }
     }
 

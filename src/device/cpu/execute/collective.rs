@@ -208,6 +208,7 @@ impl<O: Observer + ?Sized> Executor<'_, O> {
             let Exchange { low, high, members, predicates, .. } = &self.warp.exchange;
             let same_members = receivers & rows::lanes_equal(members, members[first]);
             let group = members[first] & arrived;
+            let exited_members = members[first] & !self.warp.live;
             let is_wide = collective.value.class == Class::Wide;
             // This gives the lanes of the group whose value equals that of lane `to`.
             let matching = |to: usize| {
@@ -247,8 +248,8 @@ impl<O: Observer + ?Sized> Executor<'_, O> {
                     result.fill(registers, (group & all).into(), same_members);
                     registers.set_predicate(predicate_result, all, same_members);
                 }
-                CollectiveKind::Reduce(combine) => {
-                    let total = lanes(group).map(|lane| low[lane]).reduce(combine).unwrap_or_default();
+                CollectiveKind::Reduce(reduction) => {
+                    let total = reduction.of(lanes(group).map(|lane| low[lane]));
                     result.fill(registers, total.into(), same_members);
                 }
                 CollectiveKind::Elect => {
@@ -256,10 +257,17 @@ impl<O: Observer + ?Sized> Executor<'_, O> {
                     registers.set_predicate(predicate_result, 1 << group.trailing_zeros(), same_members);
                 }
             }
-            self.notify(Event::WarpSync(group | !self.warp.live));
+            self.notify(Event::WarpSync(group | exited_members));
             receivers &= !same_members;
         }
     }
+}
+
+/// Returns the lane that `lane` reads in a shuffle with these operands.
+pub fn shuffled_lane(mode: Shuffle, lane: usize, operand: u32, clamp: u32) -> usize {
+    let mut sources = [0; LANES];
+    shuffle(mode, &[operand; LANES], &[clamp; LANES], &mut sources);
+    sources[lane] as usize
 }
 
 rows::vectorised! {

@@ -99,9 +99,10 @@ impl Cluster {
 }
 
 impl Executor<'_, Unobserved> {
-    /// Returns what a path waits for, or that it is still running.
-    pub(super) fn describe_activity(&mut self, path: Path, lane: usize) -> String {
-        self.wait_of(path, lane).activity
+    /// Says what a path waits for, or returns `None` if it is still running.
+    pub(super) fn describe_wait(&mut self, path: Path, lane: usize) -> Option<String> {
+        let wait = self.wait_of(path, lane);
+        (wait.suspicion != Suspicion::Running).then_some(wait.activity)
     }
 
     fn wait_of(&mut self, path: Path, lane: usize) -> Wait {

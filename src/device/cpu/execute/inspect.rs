@@ -52,13 +52,13 @@ impl Cluster {
         for path in warp.paths.iter().copied().collect::<Vec<_>>() {
             let mut executor =
                 Executor { grid, cluster: &mut self.state, warp, observer: &mut Unobserved, pc: path.pc };
-            let activity = executor.describe_activity(path, path.mask.trailing_zeros() as usize);
+            let wait = executor.describe_wait(path, path.mask.trailing_zeros() as usize);
             views.push(PathView {
                 pc: path.pc,
                 lanes: path.mask,
                 depth: path.depth,
                 is_ready: matches!(path.state, State::Ready | State::Yielded),
-                waiting: activity.starts_with("waiting").then_some((activity, executor.pc)),
+                waiting: wait.map(|wait| (wait, executor.pc)),
             });
         }
         views

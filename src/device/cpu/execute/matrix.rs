@@ -78,6 +78,7 @@ impl<O: Observer + ?Sized> Executor<'_, O> {
         let WmmaLoadStore {
             ref address,
             stride,
+            align,
             by_columns,
             ref fragment,
             ref slots,
@@ -86,7 +87,7 @@ impl<O: Observer + ?Sized> Executor<'_, O> {
         } = *transfer;
         let element = fragment.element;
         let lines = if by_columns { fragment.columns } else { fragment.rows };
-        let first = self.span(address, 0, (element.bits() as u32 / 8).max(1));
+        let first = self.span(address, 0, align);
         let stride = stride.get(&self.warp.registers, 0) * element.bits() as u64 / 8;
         let span = |line: usize| Span {
             lane: line % LANES,

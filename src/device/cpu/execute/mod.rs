@@ -49,7 +49,7 @@ use parking_lot::Mutex;
 use self::access::CheckedAccess;
 pub use self::barrier::{ALL_BARRIERS, BARRIERS};
 pub use self::cluster::{Cluster, RoundOutcome};
-
+pub use self::collective::shuffled_lane;
 use self::fault::{ExecResult, ThreadFault};
 pub use self::heap::Heap;
 pub use self::inspect::PathView;
@@ -257,6 +257,7 @@ impl<O: Observer + ?Sized> Executor<'_, O> {
             RareAction::Trap => {
                 return Err(ThreadFault::new(Code::Trap, active.trailing_zeros() as usize, "trap"));
             }
+            RareAction::RequireWholeWarp => self.require_whole_warp(active, "a matrix instruction")?,
             RareAction::ActiveMask(result) => result.fill(registers, active.into(), active),
             RareAction::Clock { result, rate, shift } => {
                 let wall_clock = || self.grid.epoch.elapsed().as_nanos() as u64;

@@ -119,9 +119,9 @@ impl<O: Observer + ?Sized> Executor<'_, O> {
                 }
             }
         }
-        if let Some((result, combine)) = reduction {
+        if let Some((result, reduction)) = reduction {
             *registers.narrow_mut(result) = std::array::from_fn(|lane| {
-                slots.iter().map(|&slot| registers.narrow(slot)[lane]).reduce(combine).unwrap_or_default()
+                reduction.of(slots.iter().map(|&slot| registers.narrow(slot)[lane]))
             });
         }
         self.warp.spin.made_progress |= stores;

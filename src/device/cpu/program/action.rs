@@ -33,6 +33,8 @@ pub enum Action {
 pub enum RareAction {
     Nothing,
     Trap,
+    /// Faults unless all 32 lanes run it. It comes before a matrix instruction that works only on registers.
+    RequireWholeWarp,
     ActiveMask(Reg),
     /// Reads the wall clock in nanoseconds, multiplies it by `rate` and shifts it right by `shift`.
     Clock {
@@ -108,8 +110,8 @@ pub struct AtomicOperation {
     pub width: u32,
     /// Computes the new value from the old value and the operand.
     pub apply: fn(u64, u64) -> u64,
-    /// Computes the new value in global memory, where `add.f32` flushes subnormals and `add.f64` treats NaNs
-    /// differently.
+    /// Computes that of an `atom` or a `red` in global memory, where `add.f32` flushes subnormals and
+    /// `add.f64` treats NaNs differently.
     pub apply_global: fn(u64, u64) -> u64,
 }
 
@@ -238,6 +240,8 @@ pub struct WmmaLoadStore {
     pub address: Address,
     /// The distance in elements from one row, or column, to the next.
     pub stride: Reg,
+    /// The address of each row, or column, must be a multiple of this.
+    pub align: u32,
     pub by_columns: bool,
     pub fragment: Fragment,
     pub slots: Vec<Slot>,
@@ -293,8 +297,8 @@ pub enum CollectiveKind {
     Vote(Vote),
     MatchAny,
     MatchAll,
-    /// `redux` combines the lanes' values with this function.
-    Reduce(fn(u32, u32) -> u32),
+    /// `redux`.
+    Reduce(Reduction),
     Elect,
     /// A barrier of the block, or with no `id`, the warpgroup's own barrier. `bar.arrive` does not wait, and
     /// `bar.red` has a vote.
@@ -304,6 +308,20 @@ pub enum CollectiveKind {
         waits: bool,
         vote: Option<Vote>,
     },
+}
+
+/// A way of combining many words into one.
+#[derive(Clone, Copy)]
+pub struct Reduction {
+    /// The bits of each word that count. With `.abs`, the sign does not.
+    pub kept_bits: u32,
+    pub combine: fn(u32, u32) -> u32,
+}
+
+impl Reduction {
+    pub fn of(self, words: impl Iterator<Item = u32>) -> u32 {
+        words.map(|word| word & self.kept_bits).reduce(self.combine).unwrap_or_default()
+    }
 }
 
 /// The mode of a `shfl`.

@@ -20,13 +20,13 @@ use std::sync::Arc;
 
 pub use self::action::{
     Action, AsyncQueue, Atomic, AtomicOperation, Collective, CollectiveKind, Copy, CopyKind, LoadStore,
-    Matrix, Mbarrier, MbarrierKind, RareAction, Shuffle, TensorCopy, TensorCopyKind, TensorCopyMode, Vote,
-    WgmmaOperands, WmmaLoadStore,
+    Matrix, Mbarrier, MbarrierKind, RareAction, Reduction, Shuffle, TensorCopy, TensorCopyKind,
+    TensorCopyMode, Vote, WgmmaOperands, WmmaLoadStore,
 };
 pub use self::dataflow::{Dataflow, ProductFlow, Propagation, RegisterName};
 pub use self::semantics::{OpKind, Scope, Semantics};
 pub use self::spelling::{NamedRegister, Spelling, Term};
-pub use self::tcgen05::{Allocation, AllocationKind, Combine, FactorA, Tcgen05, Tcgen05Mma, Transfer};
+pub use self::tcgen05::{Allocation, AllocationKind, FactorA, Tcgen05, Tcgen05Mma, Transfer};
 pub use self::texture::{CoordinateKind, Outside, TextureAction, TextureActionKind};
 use super::registers::{Mask, NEGATED, Registers, Slot};
 use super::special::Special;

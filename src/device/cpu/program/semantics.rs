@@ -32,6 +32,8 @@ pub enum OpKind {
     Other,
     Move,
     Volatile,
+    /// `ld.global.nc`, `ldu` or a texture fetch, whose cache does not see the kernel's own writes.
+    ReadOnlyLoad,
     /// `atom.exch`.
     Exchange,
     /// `atom.cas`.

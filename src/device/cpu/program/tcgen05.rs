@@ -1,6 +1,6 @@
 //! Defines the actions of the `tcgen05` instructions, which work on tensor memory.
 
-use super::{Address, Reg};
+use super::{Address, Reduction, Reg};
 use crate::device::cpu::registers::Slot;
 use crate::device::cpu::tcgen05::{CopyShape, Form, TransferShape};
 
@@ -58,12 +58,9 @@ pub struct Transfer {
     pub stores: bool,
     /// Each half of a register has a cell of its own, and lies in its low half.
     pub packed: bool,
-    /// The result of `.red`, and the function that combines a lane's values into it.
-    pub reduction: Option<(Slot, Combine)>,
+    /// The result of `.red`, and how a lane's values are combined into it.
+    pub reduction: Option<(Slot, Reduction)>,
 }
-
-/// A function that combines two values of a reduction.
-pub type Combine = fn(u32, u32) -> u32;
 
 /// The operands of `tcgen05.mma`.
 pub struct Tcgen05Mma {

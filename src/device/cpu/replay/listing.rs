@@ -147,9 +147,8 @@ fn list(program: &Program, pc: Pc, has_calls: bool) -> Listed {
     let operands = origin.spelling.as_ref().map_or(&[][..], |spelling| &spelling.operands);
     let mut writes = origin.flow.results.clone();
     let mut reads = origin.flow.sources.clone();
-    // The data flow counts a vector register as read even where it is written.
-    if let (Action::Alu(..) | Action::Load(_), [results, sources @ ..]) = (&op.action, operands) {
-        writes.extend(registers(results));
+    // A trace asks for a predicate as it is spelt, and the data flow may have only its negation.
+    if let (Action::Alu(..), [_, sources @ ..]) = (&op.action, operands) {
         reads.extend(sources.iter().flat_map(|terms| registers(terms)));
     }
     reads.extend(address_of(op).map(|address| address.base));

@@ -164,7 +164,7 @@ impl Halted<'_> {
     }
 
     /// Lists the registers to show, in order, with their values left out.
-    fn registers(&self, pc: Pc, filter: &str) -> Vec<Listed> {
+    fn registers(&self, pc: Pc, filter: &str) -> Vec<ShownRegister> {
         let listing = &self.launched.listing;
         let last_runs = self.last_runs();
         let guard = Reg::predicate(self.grid.program.ops[pc as usize].guard);
@@ -183,7 +183,7 @@ impl Halted<'_> {
             // A function's parameter has a value although no instruction writes it.
             let written = if register.writers.is_empty() && source.is_some() { Mask::MAX } else { written };
             if written != 0 || source.is_some() {
-                listed.push(Listed {
+                listed.push(ShownRegister {
                     id,
                     time,
                     written,
@@ -196,7 +196,11 @@ impl Halted<'_> {
         listed
     }
 
-    fn register(&self, Listed { id, written, source, is_new, .. }: Listed, arrays: &Arrays) -> Register {
+    fn register(
+        &self,
+        ShownRegister { id, written, source, is_new, .. }: ShownRegister,
+        arrays: &Arrays,
+    ) -> Register {
         let register = &self.launched.listing.registers[id];
         let bits =
             std::array::from_fn(|lane| (written >> lane & 1 != 0).then(|| self.get(register.reg, lane)));
@@ -253,7 +257,7 @@ impl Halted<'_> {
 }
 
 /// A register that is to be shown.
-struct Listed {
+struct ShownRegister {
     id: usize,
     /// This is when it was last written.
     time: u64,

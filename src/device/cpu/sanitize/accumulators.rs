@@ -3,12 +3,12 @@
 //! Compilers copy accumulators that are in flight from one PTX register to another, and ptxas removes those copies.
 //! So a `mov` only passes a register's state on.
 
-use super::findings::{Finding, Reporter, Thread};
+use super::findings::{Finding, Reporter, Thread, Topic};
 use crate::device::cpu::program::{
     Action, Class, Matrix, OpKind, Origin, Pc, Program, RareAction, Reg, RegisterName, WgmmaOperands,
 };
 use crate::device::cpu::registers::Slot;
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::{Code, Diagnostic, Severity};
 
 /// A register that a `wgmma` works on.
 #[derive(Clone, Copy)]
@@ -97,7 +97,7 @@ impl Accumulators {
         pc: Pc,
     ) {
         if !self.has_fenced {
-            reporter.report(pc, None, |grid| {
+            reporter.report(Topic::Order(pc, None), Severity::Error, |grid| {
                 let message = format!(
                     "{} starts a `wgmma` at {}, and no `wgmma.fence` has ordered its registers",
                     thread.describe(grid),
@@ -129,7 +129,7 @@ impl Accumulators {
 
 #[cold]
 fn report_early(reporter: &mut Reporter, thread: Thread, pc: Pc, deed: &str, wgmma: Pc) {
-    reporter.report(pc, Some(wgmma), |grid| {
+    reporter.report(Topic::Order(pc, Some(wgmma)), Severity::Error, |grid| {
         let message = format!(
             "{} {deed} at {}, before the wait for the `wgmma` at {}",
             thread.describe(grid),

@@ -179,7 +179,14 @@ impl Clocks {
             Event::BarrierArrive(id) => {
                 clock.release_limited(Mask::MAX, Grade::Reads, &mut self.barriers[rank][id as usize].seen);
             }
-            Event::BarrierRelease { id, warps } => self.leave_barrier(rank, id as usize, warps),
+            Event::BarrierRelease { id, warps, counts_exits } => {
+                // A barrier that got all its arrivals says nothing of the warps that have exited.
+                if counts_exits && (id as usize) < BARRIERS {
+                    let (barriers, exited) = self.barriers[rank].split_at_mut(EXITED);
+                    barriers[id as usize].join(&exited[0]);
+                }
+                self.leave_barrier(rank, id as usize, warps);
+            }
             Event::Exit => clock.release(Mask::MAX, &mut self.barriers[rank][EXITED]),
             Event::ClusterArrive if semantics.releases => clock.release(group, &mut self.cluster_gathering),
             Event::ClusterArrive => {
@@ -233,11 +240,7 @@ impl Clocks {
 
     /// Gives the warps that a block's barrier held all that it has gathered.
     fn leave_barrier(&mut self, rank: usize, id: usize, held: u32) {
-        let (barriers, exited) = self.barriers[rank].split_at_mut(EXITED);
-        let gathered = &mut barriers[id];
-        if id < BARRIERS {
-            gathered.join(&exited[0]);
-        }
+        let gathered = &mut self.barriers[rank][id];
         for warp in lanes(held) {
             self.warps[rank * self.warps_per_block as usize + warp].clock_of(Mask::MAX).join(gathered);
         }

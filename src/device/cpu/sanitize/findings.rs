@@ -49,6 +49,17 @@ pub struct Finding {
     diagnostic: Diagnostic,
 }
 
+/// What a finding other than a `Race` is about. Each topic is worded once, or again if it becomes more severe.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Topic {
+    /// An op lacks some synchronisation, which may be with another op.
+    Order(Pc, Option<Pc>),
+    /// An op reads what nothing wrote.
+    Unwritten(Pc),
+    /// A shuffle reads a lane that takes no part.
+    AbsentLane(Pc),
+}
+
 /// The best finding for each op, other op and code.
 #[derive(Default)]
 pub struct Findings(BTreeMap<(Pc, Option<Pc>, &'static str), Finding>);
@@ -58,7 +69,8 @@ pub struct Reporter<'a> {
     pub sanitizer: &'a Sanitizer<'a>,
     /// The worst race that has been reported for each earlier and later op.
     races: HashMap<(Pc, Pc), (Severity, Distance)>,
-    others: HashSet<(Pc, Option<Pc>)>,
+    /// The worst that has been reported on each topic.
+    topics: HashMap<Topic, Severity>,
 }
 
 impl Thread {
@@ -207,7 +219,7 @@ impl Findings {
 
 impl<'a> Reporter<'a> {
     pub fn new(sanitizer: &'a Sanitizer<'a>) -> Self {
-        Self { sanitizer, races: HashMap::default(), others: HashSet::default() }
+        Self { sanitizer, races: HashMap::default(), topics: HashMap::default() }
     }
 
     /// Returns whether two ops are already known to race, over at least this distance.
@@ -231,13 +243,14 @@ impl<'a> Reporter<'a> {
         race.severity() == Severity::Error
     }
 
-    pub fn has_reported(&self, pc: Pc, other: Option<Pc>) -> bool {
-        self.others.contains(&(pc, other))
+    pub fn has_reported(&self, topic: Topic) -> bool {
+        self.topics.contains_key(&topic)
     }
 
-    /// Reports any other finding about an op, or about two, unless those have one already.
-    pub fn report(&mut self, pc: Pc, other: Option<Pc>, word: impl FnOnce(&Grid) -> Finding) {
-        if self.others.insert((pc, other)) {
+    /// Reports any other finding, unless its topic already has one of this severity or worse.
+    pub fn report(&mut self, topic: Topic, severity: Severity, word: impl FnOnce(&Grid) -> Finding) {
+        if self.topics.get(&topic).is_none_or(|worst| *worst < severity) {
+            self.topics.insert(topic, severity);
             self.sanitizer.findings.lock().add(word(self.sanitizer.grid));
         }
     }

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::clocks::Clocks;
 use super::epochs::Agent;
-use super::findings::{Finding, Reporter, Thread, object_at};
+use super::findings::{Finding, Reporter, Thread, Topic, object_at};
 use super::knowledge::{Grade, Grades, Moment};
 use crate::device::cpu::observer::{AccessKind, AccessOrder, Area, MbarrierId};
 use crate::device::cpu::program::Pc;
@@ -86,7 +86,7 @@ impl Lifetimes {
         let is_late = reporter.sanitizer.survey.fences_inits
             && clocks.knows(actor.warp, actor.lanes, Grades::ALL, at, init.lanes);
         let severity = if is_late { Severity::Warning } else { Severity::Error };
-        reporter.report(actor.pc, Some(init.pc), |grid| {
+        reporter.report(Topic::Order(actor.pc, Some(init.pc)), severity, |grid| {
             let unaware = |lane: &u32| !clocks.knows(actor.warp, actor.lanes & 1 << lane, grades, at, init.lanes);
             let lane = (0..Mask::BITS).find(unaware).unwrap_or(0);
             let thread = Actor { lanes: 1 << lane, ..actor }.thread(at.cluster);
@@ -161,9 +161,7 @@ fn report_exited(reporter: &mut Reporter, visit: Visit) {
 
 /// Reports a visit. The diagnostic's message is a clause about the block, which this completes.
 fn report(reporter: &mut Reporter, Visit { actor, at, rank, offset, .. }: Visit, mut diagnostic: Diagnostic) {
-    // A block that may not have started does not hide one that may have exited.
-    let slot = diagnostic.is_error().then_some(actor.pc);
-    reporter.report(actor.pc, slot, |grid| {
+    reporter.report(Topic::Order(actor.pc, None), diagnostic.severity, |grid| {
         let (object, offset) = object_at(grid, Area::Shared(rank), offset);
         let thread = actor.thread(at.cluster);
         diagnostic.message = format!(

@@ -47,6 +47,8 @@ pub enum Cause {
     Volatile,
     /// The write stores the value that is already there.
     EqualValue,
+    /// The later one reads through a cache that need not see the earlier one.
+    ReadOnlyCache,
 }
 
 impl Race {
@@ -54,6 +56,7 @@ impl Race {
         match self.cause {
             Cause::Volatile
             | Cause::EqualValue
+            | Cause::ReadOnlyCache
             | Cause::TensorCoreProxyFence
             | Cause::LoadFence { is_awaited: true } => Severity::Warning,
             _ => Severity::Error,
@@ -107,6 +110,7 @@ impl Race {
             Cause::MapFence => "as a tensor map, with no proxy fence between them",
             Cause::Volatile => "in either order: `volatile` does not order threads",
             Cause::EqualValue => "with nothing to order them, though the write leaves the value as it was",
+            Cause::ReadOnlyCache => "through the read-only cache, which may still hold the old value",
         }
     }
 
@@ -158,6 +162,9 @@ impl Race {
                                 `tensormap.cp_fenceproxy`; then run `fence.proxy.tensormap::generic.acquire`"
                 .into(),
             Cause::EqualValue => format!("with other data the result could vary; {barrier}"),
+            Cause::ReadOnlyCache => "no barrier updates that cache: read what the kernel writes with a plain load, and \
+                not with `__ldg`, a `const __restrict__` pointer or a texture"
+                .into(),
         }
     }
 }

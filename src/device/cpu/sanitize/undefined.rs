@@ -3,14 +3,14 @@
 
 use std::rc::Rc;
 
-use super::findings::{Finding, Reporter, Thread, ThreadAccess, object_at};
+use super::findings::{Finding, Reporter, Thread, ThreadAccess, Topic, object_at};
 use super::fragments::{Part, parts_of};
 use super::record::{AccessRecord, first_run};
 use super::taint::{Provenance, Source, Taint};
 use crate::device::cpu::observer::{Access, Area};
 use crate::device::cpu::program::Pc;
 use crate::device::cpu::registers::{LANES, lanes};
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::{Code, Diagnostic, Severity};
 
 /// A load that read unwritten bytes.
 pub struct UnwrittenLoad {
@@ -40,7 +40,7 @@ pub fn note_unwritten_read<I: Iterator<Item = u64>>(
     offsets: impl Fn(usize) -> I,
 ) {
     // An exchange is often used as a plain store.
-    if reporter.has_reported(access.pc, None) || reporter.sanitizer.is_exchange(access.pc) {
+    if reporter.has_reported(Topic::Unwritten(access.pc)) || reporter.sanitizer.is_exchange(access.pc) {
         return;
     }
     let Some(parts) = parts_of(&reporter.sanitizer.grid.program.ops[access.pc as usize].action, access)
@@ -84,7 +84,7 @@ pub fn note_unwritten_read<I: Iterator<Item = u64>>(
 }
 
 fn report_unwritten(reporter: &mut Reporter, area: Area, offset: u64, bytes: u32, read: ThreadAccess) {
-    reporter.report(read.pc, None, |grid| {
+    reporter.report(Topic::Unwritten(read.pc), Severity::Error, |grid| {
         let (object, offset) = object_at(grid, area, offset);
         let help = match area {
             Area::Shared(_) => "shared memory starts with arbitrary bytes; store to it first",
@@ -114,7 +114,7 @@ impl UnwrittenLoad {
 impl AbsentLanes {
     /// Reports that the value which this thread received has been used at `user`.
     pub fn report(&self, reporter: &mut Reporter, thread: Thread, user: Pc) {
-        reporter.report(self.pc, None, |grid| {
+        reporter.report(Topic::AbsentLane(self.pc), Severity::Error, |grid| {
             let message = format!(
                 "{} shuffles from lane {} at {}, and the value is used; that lane has exited, does not exist or is \
                  not in the member mask",

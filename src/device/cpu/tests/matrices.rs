@@ -39,6 +39,12 @@ fn misuse_is_a_fault() {
             "only 24 of a warp's 32 threads",
         ),
         (
+            "setp.ge.u32 %p0, %t, 16; @%p0 ret;
+             mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {%r0, %r2}, {%t, %t}, {%t}, {%t, %t};",
+            Code::InvalidSynchronization,
+            "only 16 of a warp's 32 threads",
+        ),
+        (
             "wmma.load.b.sync.aligned.col.m32n8k16.shared.bf16 {%r0, %r2}, [s], 18;",
             Code::MisalignedAccess,
             "misaligned read of 16 bytes at offset 36",
@@ -55,6 +61,48 @@ fn misuse_is_a_fault() {
         ),
     ] {
         kernel(body).faults(code, &[words]);
+    }
+}
+
+#[test]
+fn wmma_needs_its_lines_aligned_to_the_accesses_that_a_gpu_makes() {
+    const EIGHT: &str = "%r2, %r3, %r4, %r5, %r6, %r7, %r8, %r9";
+    // Each form has the least stride beyond 32 that ptxas's loads allow.
+    for (form, registers, stride) in [
+        ("a.sync.aligned.row.m16n16k16.global.f16", EIGHT, 34),
+        ("a.sync.aligned.col.m16n16k16.global.f16", EIGHT, 34),
+        ("a.sync.aligned.row.m16n16k16.global.s8", "%r2, %r3", 36),
+        ("a.sync.aligned.col.m16n16k16.global.s8", "%r2, %r3", 33),
+        ("b.sync.aligned.col.m16n16k16.global.s8", "%r2, %r3", 36),
+        ("a.sync.aligned.row.m16n16k8.global.tf32", "%r2, %r3, %r4, %r5", 33),
+        ("c.sync.aligned.row.m16n16k16.global.f32", EIGHT, 34),
+        ("c.sync.aligned.col.m16n16k16.global.f32", EIGHT, 33),
+        ("c.sync.aligned.row.m8n32k16.global.f32", EIGHT, 33),
+    ] {
+        let load = |stride| kernel(&format!("wmma.load.{form} {{{registers}}}, [%data], {stride};"));
+        load(stride).gives(|_| 0);
+        for misaligned in 33..stride {
+            load(misaligned).faults(Code::MisalignedAccess, &["misaligned read"]);
+        }
+    }
+}
+
+#[test]
+fn a_reducing_tensor_copy_flushes_subnormals_only_if_its_type_says_so() {
+    const REPLACE: &str = "tensormap.replace.tile";
+    // Type 7 is f32, and type 8 is the same with flushing.
+    for (element, sum) in [(7, 1), (8, 0)] {
+        kernel(&format!(
+            "add.u64 %d1, %data, 1024; st.shared.u32 [s], 1;
+             {REPLACE}.global_address.global.b1024.b64 [%d1], %data;
+             {REPLACE}.global_dim.global.b1024.b32 [%d1], 0, 4; {REPLACE}.box_dim.global.b1024.b32 [%d1], 0, 4;
+             {REPLACE}.element_stride.global.b1024.b32 [%d1], 0, 1;
+             {REPLACE}.elemtype.global.b1024.b32 [%d1], {element};
+             cp.reduce.async.bulk.tensor.1d.global.shared::cta.add.bulk_group [%d1, {{0}}], [s];
+             cp.async.bulk.commit_group; cp.async.bulk.wait_group 0; ld.global.u32 %r0, [%data];"
+        ))
+        .shape(1, 1)
+        .gives(|_| sum);
     }
 }
 

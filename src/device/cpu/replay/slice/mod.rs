@@ -24,6 +24,7 @@ use self::explanation::{Origin, Source};
 use self::sweep::Sweep;
 use self::wants::Wants;
 use super::Replayer;
+use super::checkpoints::Page;
 use super::listing::address_of;
 use super::places::{Byte, Holder};
 use super::tape::Tape;
@@ -56,19 +57,26 @@ struct Subject {
     name: Option<String>,
 }
 
+/// When an op ran.
+#[derive(Clone, Copy, Default)]
+struct OpTime {
+    time: u64,
+    /// The time of its cluster's first op.
+    cluster_start: u64,
+}
+
 /// Finds the last op of a stretch that may meet a want.
 struct Scan<'a> {
     wants: &'a Wants,
     /// The clusters whose own registers or memory are wanted.
     clusters: &'a HashSet<ClusterId>,
-    /// The time of the latest op, and that of its cluster's first.
-    latest: (u64, u64),
-    found: Option<(u64, u64)>,
+    latest: OpTime,
+    found: Option<OpTime>,
 }
 
 impl Watcher for Scan<'_> {
     fn op(&mut self, op: &Executing) -> ControlFlow<()> {
-        self.latest = (op.time, op.cluster_start);
+        self.latest = OpTime { time: op.time, cluster_start: op.cluster_start };
         if self.clusters.contains(&op.warp.cluster) {
             self.found = Some(self.latest);
         }
@@ -86,7 +94,7 @@ impl Watcher for Scan<'_> {
     }
 
     fn host_command(&mut self, time: u64, _command: usize) {
-        self.found = Some((time, time));
+        self.found = Some(OpTime { time, cluster_start: time });
     }
 }
 
@@ -101,7 +109,8 @@ impl Replayer<'_> {
             if is_done || sweep.graph.nodes.len() >= MAX_NODES || ops_read >= MAX_OPS {
                 break true;
             }
-            let Some((last, cluster_start)) = self.last_that_matters(&sweep.wants, time)? else {
+            let Some(OpTime { time: last, cluster_start }) = self.last_that_matters(&sweep.wants, time)?
+            else {
                 break false;
             };
             let first = cluster_start.max(last.saturating_sub(TAPE_OPS));
@@ -117,18 +126,18 @@ impl Replayer<'_> {
         Ok((sweep.finish(&self.cpu.memory, &rest), name))
     }
 
-    /// Returns the time of the last op before `end` that may meet a want, and that of its cluster's first.
-    fn last_that_matters(&mut self, wants: &Wants, mut end: u64) -> Result<Option<(u64, u64)>> {
+    /// Finds the last op before `end` that may meet a want.
+    fn last_that_matters(&mut self, wants: &Wants, mut end: u64) -> Result<Option<OpTime>> {
         let clusters = wants.clusters();
         while end > 0 && !wants.is_empty() {
             let start = self.player.checkpoints.at_or_before(end - 1);
-            let is_wanted = |page: super::checkpoints::Page| {
+            let is_wanted = |page: Page| {
                 let offsets = page.offsets();
                 let first = Byte { holder: Holder::Global(page.window), offset: offsets.start };
                 wants.overlap(first, offsets.end - offsets.start)
             };
             if !clusters.is_empty() || self.player.checkpoints.pages_written(start, end).any(is_wanted) {
-                let mut scan = Scan { wants, clusters: &clusters, latest: (0, 0), found: None };
+                let mut scan = Scan { wants, clusters: &clusters, latest: OpTime::default(), found: None };
                 self.play(start..end, end, &mut scan)?;
                 if scan.found.is_some() {
                     return Ok(scan.found);

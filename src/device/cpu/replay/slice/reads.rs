@@ -4,8 +4,9 @@ use super::super::tape::Step;
 use super::super::types::unsigned;
 use super::explanation::{Explanation, Origin, Part, Source};
 use super::{arithmetic, matrix, tensor_memory};
+use crate::device::cpu::execute::shuffled_lane;
 use crate::device::cpu::program::{
-    Action, Address, Class, Collective, CollectiveKind, RareAction, Reg, Shuffle, Tcgen05,
+    Action, Address, Class, Collective, CollectiveKind, RareAction, Reg, Tcgen05,
 };
 use crate::device::cpu::registers::{Mask, lanes};
 use crate::tensor::DType;
@@ -60,7 +61,8 @@ fn exchanged(
     let offered = collective.value;
     match collective.kind {
         CollectiveKind::Shuffle { mode, lane: operand, clamp } if reg == collective.result => {
-            let from = shuffled_lane(mode, lane, step.get(operand, lane)?, step.get(clamp, lane)?);
+            let from =
+                shuffled_lane(mode, lane, step.get(operand, lane)? as u32, step.get(clamp, lane)? as u32);
             let origin = if step.record.active >> from & 1 != 0 {
                 step.origin(offered, from, offset)
             } else {
@@ -89,19 +91,4 @@ fn exchanged(
         }
         _ => None,
     }
-}
-
-/// Returns the lane that `lane` reads in a shuffle.
-fn shuffled_lane(mode: Shuffle, lane: usize, operand: u64, clamp: u64) -> usize {
-    let (own, operand) = (lane as i64, operand as i64 & 31);
-    let segment = clamp as i64 >> 8 & 31;
-    let bound = own & segment | clamp as i64 & 31 & !segment;
-    let source = match mode {
-        Shuffle::Up => own - operand,
-        Shuffle::Down => own + operand,
-        Shuffle::Butterfly => own ^ operand,
-        Shuffle::Index => own & segment | operand & !segment,
-    };
-    let is_in_range = if mode == Shuffle::Up { source >= bound } else { source <= bound };
-    if is_in_range { source as usize } else { lane }
 }

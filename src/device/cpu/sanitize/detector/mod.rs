@@ -23,6 +23,7 @@ pub struct Detector<'a> {
     /// The grade at which the access must know earlier stores, if it goes through another proxy than they do.
     proxy: Option<Grade>,
     is_atomic: bool,
+    is_read_only_load: bool,
 }
 
 /// Two accesses to one line, of which at least one writes.
@@ -37,10 +38,9 @@ struct Pair<'a> {
 impl<'a> Detector<'a> {
     #[inline]
     pub fn new(sanitizer: &'a Sanitizer<'a>, clocks: &'a Clocks, warp: u32, access: &'a Access<'a>) -> Self {
-        let uses_proxy =
-            sanitizer.survey.uses_async_proxy && sanitizer.semantics(access.pc).kind == OpKind::AsyncProxy;
+        let kind = sanitizer.semantics(access.pc).kind;
         let proxy = match (access.order, access.area) {
-            _ if !uses_proxy => None,
+            _ if kind != OpKind::AsyncProxy => None,
             // The only weak access of a tensor copy is to its map.
             (AccessOrder::Weak, _) => Some(Grade::MapsAcquired),
             (_, Area::Global(_)) => Some(Grade::GlobalProxy),
@@ -48,7 +48,16 @@ impl<'a> Detector<'a> {
         };
         let is_strong = access.order == AccessOrder::Strong || access.kind == AccessKind::Update;
         let is_atomic = is_strong && sanitizer.is_atomic(access.pc, access.area);
-        Self { sanitizer, clocks, clock: &clocks.warps[warp as usize], access, proxy, is_atomic }
+        let is_read_only_load = kind == OpKind::ReadOnlyLoad;
+        Self {
+            sanitizer,
+            clocks,
+            clock: &clocks.warps[warp as usize],
+            access,
+            proxy,
+            is_atomic,
+            is_read_only_load,
+        }
     }
 
     /// Checks `new`, the part of the access that falls in one line, against that line's shadow, and then records
@@ -77,6 +86,9 @@ impl<'a> Detector<'a> {
                     is_contested |= self.examine(reporter, Pair { line_number, line, old, new });
                 }
             }
+        }
+        if self.is_read_only_load && line.written & new.live != 0 {
+            self.check_read_only_load(reporter, line_number, line, new);
         }
         if writes {
             if new.is_collision() && new.mode == Mode::Weak {
@@ -184,6 +196,23 @@ impl<'a> Detector<'a> {
         let first = new.lanes.trailing_zeros() as usize;
         if let Some(lane) = lanes(self.access.changed & new.lanes & !(1 << first)).next() {
             reporter.report_race(self.race(line_number, (new, first), (new, lane), Cause::Collision));
+        }
+    }
+
+    /// Checks a load through the read-only cache of bytes that the launch has written. No synchronisation helps it.
+    #[inline(never)]
+    fn check_read_only_load(
+        &self,
+        reporter: &mut Reporter,
+        line_number: u64,
+        line: &ShadowLine,
+        new: &AccessRecord,
+    ) {
+        for old in line.writes().iter().filter(|old| old.changed) {
+            for lane in lanes(new.lanes_touching(old.live)) {
+                let other = old.lanes_touching(new.bytes_of(lane)).trailing_zeros() as usize;
+                reporter.report_race(self.race(line_number, (old, other), (new, lane), Cause::ReadOnlyCache));
+            }
         }
     }
 

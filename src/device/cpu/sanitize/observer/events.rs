@@ -55,7 +55,7 @@ impl ClusterObserver<'_> {
                 }
             }
             // Only a barrier that holds every warp of the cluster orders all the earlier accesses.
-            Event::BarrierRelease { id, warps }
+            Event::BarrierRelease { id, warps, .. }
                 if (id as usize) < BARRIERS && warps.count_ones() as usize == self.clocks.warps.len() =>
             {
                 self.shared.pass_barrier();

@@ -11,7 +11,7 @@ use std::rc::Rc;
 use self::operation::Operation;
 pub use self::report::UnwrittenCells;
 use super::clocks::Clocks;
-use super::findings::Reporter;
+use super::findings::{Reporter, Topic};
 use super::knowledge::{Grade, Grades, Knowledge};
 use super::lifetime::Actor;
 use super::taint::{Source, Taint};
@@ -233,7 +233,7 @@ fn taint_unwritten(
     let (Some(Tcgen05::Transfer(transfer)), CellUse::Load(first)) = (tcgen05_of(op), access.purpose) else {
         return;
     };
-    if first_unwritten(block, access).is_none() || reporter.has_reported(load.actor.pc, None) {
+    if first_unwritten(block, access).is_none() || reporter.has_reported(Topic::Unwritten(load.actor.pc)) {
         return;
     }
     for (nth, &slot) in transfer.slots.iter().enumerate() {

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::operation::{Lack, Operation};
 use crate::device::cpu::execute::Grid;
 use crate::device::cpu::registers::LANES;
-use crate::device::cpu::sanitize::findings::{Finding, Reporter, Thread};
+use crate::device::cpu::sanitize::findings::{Finding, Reporter, Thread, Topic};
 use crate::device::cpu::tcgen05::{Cell, CellUse};
 use crate::diagnostic::{Code, Diagnostic, Severity};
 
@@ -54,7 +54,7 @@ fn name(Cell { row, column }: Cell) -> String {
 
 #[cold]
 pub fn unwritten(reporter: &mut Reporter, read: &Operation, cell: Cell, lane: usize) {
-    reporter.report(read.actor.pc, None, |grid| {
+    reporter.report(Topic::Unwritten(read.actor.pc), Severity::Error, |grid| {
         let thread = read.thread(lane);
         let message = format!("nothing wrote {}, and {}", name(cell), read.describe(grid, thread));
         let help = match read.purpose {
@@ -76,10 +76,7 @@ pub fn unwritten(reporter: &mut Reporter, read: &Operation, cell: Cell, lane: us
 pub fn race(reporter: &mut Reporter, [old, new]: [&Operation; 2], cell: Cell, lack: Lack) {
     let severity =
         if matches!(lack, Lack::Fence | Lack::WaitAfterUse) { Severity::Warning } else { Severity::Error };
-    // A warning about two ops must not hide a later error about them.
-    let pcs = [old.actor.pc, new.actor.pc];
-    let [first, second] = if severity == Severity::Error { pcs } else { pcs.map(|pc| !pc) };
-    reporter.report(second, Some(first), |grid| {
+    reporter.report(Topic::Order(new.actor.pc, Some(old.actor.pc)), severity, |grid| {
         let wait = if old.purpose == CellUse::Store { "`tcgen05.wait::st`" } else { "`tcgen05.wait::ld`" };
         let (clause, help) = match lack {
             Lack::Wait => ("before the wait for that", format!("run {wait} after the first, and before any barrier that follows it")),

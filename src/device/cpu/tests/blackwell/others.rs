@@ -92,6 +92,8 @@ fn a_bulk_copy_writes_only_the_bytes_of_its_mask() {
 fn a_warp_reduces_floats_by_magnitude() {
     let body = "cvt.rn.f32.u32 %r1, %t; sub.f32 %r1, %r1, 20.0; redux.sync.max.abs.f32 %r0, %r1, -1;";
     kernel(body).gives(|_| 20f32.to_bits());
+    let alone = format!("mov.u32 %r2, %lanemask_eq; {}", body.replace("-1", "%r2"));
+    kernel(&alone).gives(|t| (t as f32 - 20.0).abs().to_bits());
     let with_nan = "cvt.rn.f32.u32 %r1, %t; div.rn.f32 %r1, %r1, %r1; redux.sync.min.f32 %r0, %r1, -1;";
     kernel(with_nan).gives(|_| 1f32.to_bits());
     kernel(&with_nan.replace("min", "min.NaN")).gives(|_| 0x7fff_ffff);

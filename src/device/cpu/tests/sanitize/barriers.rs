@@ -54,6 +54,17 @@ fn an_arrival_orders_only_what_comes_before_it() {
 }
 
 #[test]
+fn an_exit_orders_accesses_only_for_those_that_wait_for_it() {
+    kernel(
+        "@%p3 st.shared.u32 [s], 7; setp.lt.u32 %p0, %t, 32; @%p0 exit; bar.sync <0~1, 64>; ld.shared.u32 %r0, [s];",
+    )
+    .shape(1, 96)
+    .needs_bracketed_part(&["thread 0 of block 0 writes it", "__syncthreads"]);
+    kernel("@%p3 st.shared.u32 [s], 7; @%p3 exit; bar.warp.sync <-1~-2>; ld.shared.u32 %r0, [s];")
+        .needs_bracketed_part(&["thread 0 of block 0 writes it", "__syncwarp"]);
+}
+
+#[test]
 fn lanes_are_ordered_only_with_those_that_they_met() {
     kernel("st.shared.u32 [%r8], %r7; <bar.warp.sync -1;> xor.b32 %r8, %r8, 4; ld.shared.u32 %r0, [%r8];")
         .needs_bracketed_part(&["__syncwarp"]);

@@ -71,6 +71,12 @@ fn a_block_that_may_not_have_started_and_a_store_in_flight_at_exit_are_warnings(
 }
 
 #[test]
+fn a_warning_does_not_hide_an_error_in_the_same_instruction() {
+    pair(&format!("<st.shared.u32 [%r8], %r7; {SYNC}> ld.shared::cluster.u32 %r0, [%r3]; {SYNC}"))
+        .needs_bracketed_part(&["nothing wrote offset 0 of shared `s`"]);
+}
+
+#[test]
 fn the_heap_is_checked_and_starts_afresh_with_each_allocation() {
     let with_heap = |body: &str| {
         kernel(body)

@@ -27,6 +27,8 @@ fn an_unwritten_value_is_a_finding_only_if_it_is_used() {
         "<mov.u32 %r2, 0;> add.cc.u32 %r4, %r2, 1; addc.u32 %r0, 0, 0;",
         "@!%p3 mov.u32 %r2, 0; shfl.sync.idx.b32 %r0, %r2, <1~0>, 31, -1;",
         "<mov.u32 %r2, 0;> mad.wide.u32 %d1, %r2, 4, %data; ld.global.u32 %r4, [%d1];",
+        "mad.wide.u32 %d1, %r2, 4, %data; cvta.to.global.u64 %d2, %d1; ld.global.u32 %r4, [<%data~%d2>];",
+        ".reg .v2 .b32 %v; mov.v2.b32 %v, {%r2, %r3}; <ld.global.v2.u32 %v, [%data];> mov.b32 %r0, %v.x;",
     ] {
         kernel(&format!("{tainted} {rest}"))
             .needs_bracketed_part(&["nothing wrote offset 0 of shared `s`", "k.ptx:3"]);

@@ -1,4 +1,5 @@
-//! Tests the races that are only warnings: those on volatile words, and writes of the value that is there.
+//! Tests the races that are only warnings: those on volatile words, writes of the value that is there, and loads
+//! through the read-only cache.
 
 use super::kernel;
 use crate::diagnostic::Severity::{Error, Warning};
@@ -70,4 +71,19 @@ fn one_store_may_be_repeated_by_every_thread_that_has_its_value() {
     kernel("setp.lt.u32 %p0, %t, 64; @%p0 st.shared.u32 [s], 5; <bar.sync 0;> ld.shared.u32 %r0, [s];")
         .shape(1, 96)
         .needs_bracketed_part(&["thread 64 of block 0 reads"]);
+}
+
+#[test]
+fn a_load_through_the_read_only_cache_must_not_follow_a_write() {
+    kernel("@%p3 st.global.u32 [%data+4], 7; bar.sync 0; ld.global<~.nc>.u32 %r0, [%d7];")
+        .shape(1, 64)
+        .breaks_with(
+            Warning,
+            &["offset 4 of `data`", "thread 1 of block 0 reads", "read-only cache", "__ldg"],
+        );
+    // A kernel that works in place reads each element before it writes it.
+    kernel("ld.global.nc.u32 %r0, [%d7]; st.global.u32 [%d7], %r7;").shape(1, 64).is_clean();
+    kernel("@%p3 st.global.u32 [%data], 7; ld.global.nc.u32 %r0, [%data<+4>];")
+        .shape(1, 64)
+        .needs_bracketed_part(&["nothing to order"]);
 }
