@@ -245,3 +245,26 @@ fn a_prebuilt_kernels_fault_in_tritons_library_is_at_its_caller() {
     folder.write("k.ptx", ptx).write("k.yaml", "kernel: k.ptx\ngrid: 1\nblock: 1\n");
     klab(&folder, "run k.yaml").exits(3).says("ops.py:15");
 }
+
+#[test]
+#[ignore = "needs python3 with Triton"]
+fn a_constant_from_a_file_is_not_left_as_it_was_in_tritons_cache() {
+    for constant in ["config.SCALE", "config.Sizes.SCALE", "config.sizes.SCALE"] {
+        let folder = Folder::new();
+        folder.write(
+            "config.py",
+            "import triton.language as tl\nSCALE = tl.constexpr(int(open('scale.txt').read()))\n\
+             class Sizes:\n    SCALE = SCALE\nsizes = Sizes()\n",
+        );
+        let kernel = "import triton, triton.language as tl, config\n@triton.jit\ndef k(y):\n";
+        folder.write("k.py", format!("{kernel}    tl.store(y, {constant})\n"));
+        folder.write(
+            "klab.yaml",
+            "kernel: k.py\ngrid: 1\nbuffers:\n  y: {type: i32, shape: 1}\nexpect: {y: {expr: 2}}\nargs: {y: y}\n",
+        );
+        folder.write("scale.txt", "2");
+        klab(&folder, "run klab.yaml").exits(0);
+        folder.write("scale.txt", "3");
+        klab(&folder, "run klab.yaml").exits(1);
+    }
+}

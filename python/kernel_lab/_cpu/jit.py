@@ -13,7 +13,7 @@ from triton.compiler import CompiledKernel
 from triton.compiler.errors import CompileTimeAssertionFailure
 from triton.runtime import Autotuner, JITFunction, OutOfResources
 
-from .._triton.cache_key import key_by_files
+from .._triton.cache_key import complete_key
 from .._triton.target import Driver, active_driver, replace
 from . import Session
 from .launcher import Launcher
@@ -40,7 +40,7 @@ def install(undo: ExitStack, session: Session) -> None:
     replace(undo, CompiledKernel, "_init_handles", lambda compiled: _load(compiled, session))
     for kind in (JITFunction, Autotuner):
         _keep_caches_apart(undo, kind, session.engine.gpu.name)
-    key_by_files(undo)
+    complete_key(undo)
     _choose_first_fit(undo)
 
 

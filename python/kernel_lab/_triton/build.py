@@ -16,7 +16,7 @@ from typing import Any
 
 from .._host import Call, modules
 from . import kernels
-from .cache_key import key_by_files
+from .cache_key import complete_key
 from .errors import Problem, captured_errors, compile_failed
 from .kernels import Kernel, suggest
 from .lines import on_users_lines
@@ -138,7 +138,7 @@ def _own_cache_key(function: Any, sources: dict[str, bytes], gpu: Gpu) -> Iterat
     function.hash = key.hexdigest()
     try:
         with ExitStack() as undo:
-            key_by_files(undo)
+            complete_key(undo)
             yield
     finally:
         # A kernel of an installed package outlives this call, and its caches are for one GPU.

@@ -1,63 +1,72 @@
-"""Adds the paths of a kernel's files to the key of Triton's cache.
+"""Adds what a kernel's code depends on, and Triton leaves out, to the key of Triton's cache.
 
-That key leaves out the paths, which the PTX names. Without them, a fault in a copy of a project would be
-blamed on a file of the copy that ran first.
+One such thing is the paths of its files, which the PTX names. Without them, a fault in a copy of a project
+would be blamed on a file of the copy that ran first. The other is the values of constants such as
+`config.SCALE`, which may come from a file or from the environment. Without them, the old code would run.
 """
 
 from __future__ import annotations
 
 import hashlib
 import inspect
+import numbers
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from types import ModuleType
 from typing import Any
 
 from .target import replace
 
 
-def key_by_files(undo: ExitStack) -> None:
+def complete_key(undo: ExitStack) -> None:
     from triton.compiler import ASTSource
 
     tritons_hash = ASTSource.hash
 
-    def hash_with_files(source: Any) -> str:
+    def complete_hash(source: Any) -> str:
         key = hashlib.sha256(tritons_hash(source).encode())
         # A function can also be passed as a constexpr.
-        constants = [getattr(constant, "value", constant) for constant in source.constants.values()]
-        for path in sorted(_files([source.fn, *constants])):
-            key.update(os.fsencode(path) + b"\0")
+        for text in _left_out([source.fn, *source.constants.values()]):
+            key.update(os.fsencode(text) + b"\0")
         return key.hexdigest()
 
-    replace(undo, ASTSource, "hash", hash_with_files)
+    replace(undo, ASTSource, "hash", complete_hash)
 
 
-def _files(values: Iterable[object]) -> set[str]:
-    """Returns the files of the Triton functions among some values, and of all that those may call."""
+def _left_out(values: Iterable[object]) -> Iterator[str]:
+    """Yields the files of the Triton functions among some values and of all that those may call, and the
+    constants that they name."""
+    import triton.language as tl
     from triton.runtime import JITFunction
 
-    functions: dict[int, Any] = {}
+    followed: set[int] = set()
     waiting = list(values)
     while waiting:
-        value = waiting.pop()
-        if isinstance(value, JITFunction) and id(value) not in functions:
-            functions[id(value)] = value.fn
-            waiting.extend(_named_by(value.fn))
-    return {function.__code__.co_filename for function in functions.values()}
+        value: Any = waiting.pop()
+        if isinstance(value, tl.constexpr):
+            waiting.append(value.value)
+        elif isinstance(value, JITFunction):
+            yield value.fn.__code__.co_filename + value.__name__
+            if id(value) not in followed:
+                followed.add(id(value))
+                waiting.extend(_named_by(value.fn))
+        elif isinstance(value, (numbers.Number, str, tuple, list, dict, tl.dtype, type(None))):
+            yield repr(value)
 
 
 def _named_by(function: Any) -> Iterator[object]:
-    """Yields the globals and closure variables that a function names, and what it names in their modules."""
+    """Yields the globals and closure variables that a function names, and the attributes of those that it
+    names, at any depth."""
     nonlocals = inspect.getclosurevars(function).nonlocals
     names = [*function.__code__.co_names, *nonlocals]
     scopes = [function.__globals__ | dict(nonlocals)]
-    modules: set[ModuleType] = set()
+    entered: set[int] = set()
     while scopes:
         scope = scopes.pop()
         for value in (scope[name] for name in names if name in scope):
-            if not isinstance(value, ModuleType):
-                yield value
-            elif value not in modules:
-                modules.add(value)
-                scopes.append(vars(value))
+            yield value
+            if id(value) not in entered:
+                entered.add(id(value))
+                # An attribute may also be that of a class, or of one of its bases.
+                classes = value.__mro__ if isinstance(value, type) else type(value).__mro__
+                scopes += [getattr(owner, "__dict__", {}) for owner in (value, *classes)]
