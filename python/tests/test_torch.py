@@ -46,6 +46,23 @@ def test_each_way_to_ask_for_the_gpu_works(device):
         torch.testing.assert_close(Double.apply(tensor).cpu(), torch.full((2,), 2.0))
 
 
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda: torch.ones(2, device="cuda:1"),
+        lambda: torch.ones(2).to(torch.device("cuda", 1)),
+        lambda: torch.ones(2).to(1),
+        lambda: torch.ones(2).cuda(1),
+        lambda: torch.nn.Linear(2, 2).cuda(device=1),
+        lambda: torch.cuda.set_device(1),
+        lambda: torch.cuda.device(1),
+    ],
+)
+def test_there_is_no_second_gpu(device, ask):
+    with pytest.raises(RuntimeError, match="invalid device ordinal"):
+        ask()
+
+
 def test_moving_between_devices_copies_and_staying_does_not(device):
     host = torch.ones(4)
     moved = host.cuda()

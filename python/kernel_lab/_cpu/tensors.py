@@ -31,12 +31,26 @@ _ON_GPU = {
 _MOVED = "_klab_moved"
 
 
-def is_cuda(device: object) -> bool:
-    if isinstance(device, str):
-        return device.partition(":")[0] == "cuda"
-    if isinstance(device, torch.device):
-        return bool(device.type == "cuda")
-    return isinstance(device, int) and not isinstance(device, bool)
+def is_the_gpu(device: object) -> bool:
+    """Returns whether an argument names the one GPU. Like PyTorch, raises an error if it names another."""
+    if isinstance(device, int) and not isinstance(device, bool):
+        index = str(device)
+    elif isinstance(device, (str, torch.device)):
+        kind, _, index = str(device).partition(":")
+        if kind != "cuda":
+            return False
+    else:
+        return False
+    if index.isdigit() and int(index) > 0:
+        raise RuntimeError(
+            f"invalid device ordinal: the CPU device is one GPU, so use `cuda:0`, not `cuda:{index}`"
+        )
+    return True
+
+
+def check_device(device: object = None, *_args: object, **_kwargs: object) -> None:
+    """Checks the first argument of a function such as `torch.cuda.set_device`."""
+    is_the_gpu(device)
 
 
 class _HostMemory(TorchFunctionMode):  # type: ignore[misc]
@@ -55,6 +69,7 @@ class _HostMemory(TorchFunctionMode):  # type: ignore[misc]
         if func is torch.Tensor.data_ptr and not _is_asked_by(("torch", "triton")):
             memory.expose(args[0].untyped_storage())
         elif func is torch.Tensor.cuda:
+            check_device(*args[1:], **kwargs)
             return _move(args[0], args[0], to_gpu=True)
         elif func is torch.Tensor.cpu:
             return _move(args[0], func(*args, **kwargs), to_gpu=False)
@@ -94,7 +109,11 @@ def _default_to_host(undo: ExitStack) -> None:
 
     def add_host(self: Any, func: Any, types: object, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if is_cuda(self.device) and func in _device._device_constructors() and kwargs.get("device") is None:
+        if (
+            is_the_gpu(self.device)
+            and func in _device._device_constructors()
+            and kwargs.get("device") is None
+        ):
             return _call(func, args, {**kwargs, "device": self.device})
         return add_device(self, func, types, args, kwargs)
 
@@ -105,7 +124,7 @@ def _load_to_host(undo: ExitStack) -> None:
     """Handles `torch.load`, for a file that was saved from a GPU and for `map_location="cuda"`."""
 
     def restore(storage: Any, location: str) -> Any:
-        return storage if is_cuda(location) else None
+        return storage if is_the_gpu(location) else None
 
     # Each entry has a priority, a function that names a storage's location, and one that restores it there.
     known = torch.serialization._package_registry
@@ -124,11 +143,11 @@ def _call(func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any
     if kwargs.get("pin_memory"):
         kwargs = {**kwargs, "pin_memory": False}
     device = kwargs.get("device")
-    if is_cuda(device):
+    if is_the_gpu(device):
         kwargs = {**kwargs, "device": _CPU}
     result = func(*args, **kwargs)
     made = _tensors([result])
-    if made and (is_cuda(device) if device is not None else any(map(_is_moved, _tensors(args)))):
+    if made and (is_the_gpu(device) if device is not None else any(map(_is_moved, _tensors(args)))):
         # An operation in place, such as `copy_`, moves nothing.
         for tensor in made:
             if not (args and tensor is args[0] and device is None):
@@ -138,7 +157,7 @@ def _call(func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any
 
 def _to(tensor: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     target = kwargs.get("device", args[0] if args else None)
-    if is_cuda(target):
+    if is_the_gpu(target):
         if "device" in kwargs:
             return _move(tensor, tensor.to(*args, **{**kwargs, "device": _CPU}), to_gpu=True)
         return _move(tensor, tensor.to(_CPU, *args[1:], **kwargs), to_gpu=True)

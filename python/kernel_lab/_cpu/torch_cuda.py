@@ -10,7 +10,7 @@ import torch
 
 from .._results import Error
 from .._triton.target import Gpu, describe_to_torch, replace
-from .tensors import is_cuda
+from .tensors import check_device, is_the_gpu
 
 
 def no_times(*_args: object, **_kwargs: object) -> NoReturn:
@@ -47,7 +47,8 @@ class _Stream(nullcontext):  # type: ignore[type-arg]
 class _Scope(nullcontext):  # type: ignore[type-arg]
     """A block that would choose a device or a stream. Libraries name these classes in annotations."""
 
-    def __init__(self, *_args: object, **_kwargs: object) -> None:
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        check_device(*args, **kwargs)
         super().__init__()
 
 
@@ -56,6 +57,7 @@ def install(undo: ExitStack, gpu: Gpu) -> None:
     stream = _Stream()
     generator = torch.default_generator
     replacements: dict[str, object] = {
+        "set_device": check_device,
         "Event": _Event,
         "Stream": _Stream,
         "current_stream": lambda *_args, **_kwargs: stream,
@@ -91,7 +93,7 @@ def _needs_real_gpu() -> NoReturn:
 def _host_generator(real: Any) -> type:
     class AnyGenerator(type):
         def __call__(cls, device: object = "cpu") -> Any:
-            return real("cpu" if is_cuda(device) else device)
+            return real("cpu" if is_the_gpu(device) else device)
 
         def __instancecheck__(cls, value: object) -> bool:
             return isinstance(value, real)
