@@ -135,25 +135,7 @@ impl ProgramMemory for &mut dyn WatchedLaunch {
     }
 
     fn tensor_map(&mut self, bytes: &[u8; tensor_map::BYTES]) -> Result<Option<TensorMap>> {
-        // The driver numbers the sizes that an option can have from 1, and doubles them at each step.
-        let mode = |bytes: u32, smallest: u32| {
-            (bytes / smallest).checked_ilog2().map_or(0, |log| u64::from(log) + 1)
-        };
-        Ok(WatchedLaunch::tensor_map(&**self, bytes).map(|EncodedMap { address, map }| TensorMap {
-            address,
-            dtype: map.dtype,
-            tf32: map.tf32,
-            interleave: mode(map.interleave, 16),
-            swizzle: tensor_map::swizzle_number(map.swizzle, map.swizzle_atom),
-            l2_promotion: mode(map.l2_promotion, 64),
-            nan_fill: map.nan_fill,
-            dims: map.dims,
-            strides: map.strides,
-            box_dims: map.box_dims,
-            element_strides: map.element_strides,
-            packing: map.packing,
-            im2col: map.im2col,
-        }))
+        Ok(WatchedLaunch::tensor_map(&**self, bytes).map(|EncodedMap { address, map }| map.at(address)))
     }
 
     fn texture(&mut self, handle: u64, _is_surface: bool) -> Result<Object> {

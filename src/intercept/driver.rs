@@ -181,14 +181,14 @@ impl Thread<'_> {
             space(tensor_map::BYTES),
             word(map.driver_type()),
             word(map.dims.len() as u64),
-            word(map.address),
+            word(map.buffer),
             array(&map.dims),
             array(&map.strides),
             array(&map.box_dims),
             array(&map.element_strides),
-            word(map.interleave),
-            word(map.swizzle),
-            word(map.l2_promotion),
+            word(tensor_map::INTERLEAVES.number(map.interleave).into()),
+            word(map.driver_swizzle().into()),
+            word(tensor_map::L2_PROMOTIONS.number(map.l2_promotion).into()),
             word(map.nan_fill.into()),
         ];
         let encoded = self.call("cuTensorMapEncodeTiled", args)?;

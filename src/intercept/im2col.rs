@@ -29,9 +29,9 @@ impl Im2colMaps {
         let number = |offset: usize| given.u32(offset);
         let encoded = thread.read(given.u64(offset_of!(Params, tensorMap)), BYTES)?.0;
         let rank = number(offset_of!(Params, tensorRank)) as usize;
-        let Some((dtype, tf32, packing)) =
-            tensor_map::element_of(number(offset_of!(Params, tensorDataType)).into())
-        else {
+        let element = tensor_map::element_of(number(offset_of!(Params, tensorDataType)).into());
+        let swizzle = tensor_map::swizzle_of(number(offset_of!(Params, swizzle)));
+        let (Some((dtype, tf32, packing)), Some((swizzle, swizzle_atom))) = (element, swizzle) else {
             return Ok(());
         };
         if self.find(&encoded).is_some() || rank < 3 {
@@ -51,16 +51,17 @@ impl Im2colMaps {
         let mut box_dims = vec![1; rank];
         box_dims[0] = number(offset_of!(Params, channelsPerPixel));
         let map = TensorMap {
-            address: 0,
+            buffer: 0,
             dtype,
             tf32,
             dims,
             strides,
             box_dims,
             element_strides: bytemuck::cast_vec(ints(offset_of!(Params, elementStrides), rank)?),
-            interleave: number(offset_of!(Params, interleave)).into(),
-            swizzle: number(offset_of!(Params, swizzle)).into(),
-            l2_promotion: number(offset_of!(Params, l2Promotion)).into(),
+            interleave: tensor_map::INTERLEAVES.bytes(number(offset_of!(Params, interleave))),
+            swizzle,
+            swizzle_atom,
+            l2_promotion: tensor_map::L2_PROMOTIONS.bytes(number(offset_of!(Params, l2Promotion))),
             nan_fill: number(offset_of!(Params, oobFill)) == 1,
             packing,
             im2col: Some(im2col),
@@ -76,7 +77,7 @@ impl Im2colMaps {
         let (address, rest) = (little_endian(&bytes[..ADDRESS_BYTES]), without_address(bytes));
         let known = self.0.lock();
         let (_, map) = known.iter().find(|(encoded, _)| tensor_map::are_equivalent(encoded, &rest))?;
-        Some(TensorMap { address, ..map.clone() })
+        Some(TensorMap { buffer: address, ..map.clone() })
     }
 }
 

@@ -131,7 +131,7 @@ impl Param {
     pub fn spans(&self) -> impl Iterator<Item = (u64, u64)> {
         let textures =
             self.textures.iter().map(|(offset, texture)| (self.word(*offset), texel_bytes(texture)));
-        self.tensor_maps.iter().map(|(_, map)| (map.address, map.span())).chain(textures)
+        self.tensor_maps.iter().map(|(_, map)| (map.buffer, map.span())).chain(textures)
     }
 
     pub fn texture_at(&self, offset: usize) -> Option<&Texture> {

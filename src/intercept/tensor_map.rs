@@ -3,13 +3,16 @@
 //! NVIDIA calls the bytes opaque, but its open libraries write them, and some programs make maps without the driver's
 //! help. What is read here becomes a `tensor_map` only once the driver has encoded it back to the same bytes.
 
-use serde::{Deserialize, Serialize};
-
 use crate::bytes::read_uint;
-use crate::plan::{Im2col, Packing};
+use crate::plan::{self, Packing};
 use crate::tensor::DType;
 
-pub const BYTES: usize = 128;
+/// A map that a program made, whose `buffer` is a device address.
+pub type TensorMap = plan::TensorMap<u64>;
+
+pub const BYTES: usize = plan::TensorMap::BYTES;
+pub const INTERLEAVES: Sizes = Sizes { smallest: 16 };
+pub const L2_PROMOTIONS: Sizes = Sizes { smallest: 64 };
 
 /// The element type and the driver's number for it, by the number in the bytes. 8 flushes subnormal numbers, which a
 /// workspace cannot ask for.
@@ -29,30 +32,27 @@ const DRIVER_TF32: u64 = 11;
 /// The driver's numbers for the packed types.
 const PACKED_TYPES: [(u64, Packing); 3] =
     [(13, Packing::Four), (14, Packing::FourPadded), (15, Packing::SixPadded)];
-/// The driver's numbers for a swizzle of 128 bytes, each with the bytes that it keeps together.
-const WIDEST_SWIZZLES: [(u64, u32); 3] = [(3, 16), (4, 32), (6, 64)];
+/// The driver's numbers for the swizzles that a workspace can ask for, each with its bytes and those of its atom.
+const SWIZZLES: [(u32, (u32, u32)); 6] =
+    [(0, (0, 16)), (1, (32, 16)), (2, (64, 16)), (3, (128, 16)), (4, (128, 32)), (6, (128, 64))];
 const FLAGS_OFFSET: usize = 8;
 /// These flags do not change what is copied. They are the version, and one that CUTLASS clears for small tensors.
 const IGNORED_FLAGS: u64 = 0b1110 | 1 << 21;
 
-/// A map's fields. Axes are listed innermost first, and options have the driver's numbers.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct TensorMap {
-    pub address: u64,
-    pub dtype: DType,
-    pub tf32: bool,
-    pub dims: Vec<u64>,
-    /// The stride in bytes of each axis but the innermost.
-    pub strides: Vec<u64>,
-    pub box_dims: Vec<u32>,
-    pub element_strides: Vec<u32>,
-    pub interleave: u64,
-    pub swizzle: u64,
-    pub l2_promotion: u64,
-    pub nan_fill: bool,
-    /// These two are as in `plan::TensorMap`.
-    pub packing: Option<Packing>,
-    pub im2col: Option<Im2col>,
+/// The sizes in bytes that an option can have. The driver numbers them from 1, each twice the one before, and 0 is none.
+#[derive(Clone, Copy)]
+pub struct Sizes {
+    smallest: u32,
+}
+
+impl Sizes {
+    pub fn bytes(self, number: u32) -> u32 {
+        number.checked_sub(1).map_or(0, |doublings| self.smallest << doublings)
+    }
+
+    pub fn number(self, bytes: u32) -> u32 {
+        (bytes / self.smallest).checked_ilog2().map_or(0, |doublings| doublings + 1)
+    }
 }
 
 impl TensorMap {
@@ -70,32 +70,35 @@ impl TensorMap {
         });
         let mut candidates = Vec::new();
         for map in Self::decode(bytes).into_iter().chain(packed) {
-            let with_atoms = WIDEST_SWIZZLES[1..].iter().map(|&(swizzle, _)| Self { swizzle, ..map.clone() });
-            candidates.extend([map.clone()].into_iter().chain(with_atoms));
+            let with_atoms = [32, 64].map(|swizzle_atom| Self { swizzle: 128, swizzle_atom, ..map.clone() });
+            candidates.push(map);
+            candidates.extend(with_atoms);
         }
         candidates
     }
 
     fn decode_as(bytes: &[u8; BYTES], dtype: DType) -> Option<Self> {
         let word = |offset: usize| read_uint(bytes, offset, 4).unwrap_or_default();
-        let flags = |shift: u32, bits: u32| word(FLAGS_OFFSET) >> shift & ((1 << bits) - 1);
+        let flags = |shift: u32, bits: u32| word(FLAGS_OFFSET) as u32 >> shift & ((1 << bits) - 1);
         let rank = flags(4, 3) as usize + 1;
         let is_im2col = flags(0, 1) == 1;
         if is_im2col || rank > 5 {
             return None;
         }
         let stride = |axis: usize| (word(12 + 4 * axis) | (word(28) >> (4 * axis) & 0xf) << 32) << 4;
+        let (swizzle, swizzle_atom) = swizzle_of(flags(13, 2))?;
         Some(Self {
-            address: read_uint(bytes, 0, 8)?,
+            buffer: read_uint(bytes, 0, 8)?,
             dtype,
             tf32: flags(16, 1) == 1,
             dims: (0..rank).map(|axis| word(32 + 4 * axis) + 1).collect(),
             strides: (0..rank - 1).map(stride).collect(),
             box_dims: bytes[55..][..rank].iter().map(|&size| u32::from(size) + 1).collect(),
             element_strides: (0..rank).map(|axis| (word(52) >> (3 * axis) & 7) as u32 + 1).collect(),
-            interleave: flags(11, 2),
-            swizzle: flags(13, 2),
-            l2_promotion: flags(17, 2),
+            interleave: INTERLEAVES.bytes(flags(11, 2)),
+            swizzle,
+            swizzle_atom,
+            l2_promotion: L2_PROMOTIONS.bytes(flags(17, 2)),
             nan_fill: flags(15, 1) == 1,
             packing: None,
             im2col: None,
@@ -120,15 +123,10 @@ impl TensorMap {
         packed.map_or(if self.tf32 { DRIVER_TF32 } else { plain }, |(number, _)| *number)
     }
 
-    /// Returns the bytes of the swizzle and of its atom, or `None` if a workspace cannot ask for that swizzle.
-    pub fn swizzle_bytes(&self) -> Option<(u32, u32)> {
-        match self.swizzle {
-            0 => Some((0, 16)),
-            number @ (1 | 2) => Some((16 << number, 16)),
-            number => {
-                WIDEST_SWIZZLES.iter().find(|(known, _)| *known == number).map(|(_, atom)| (128, *atom))
-            }
-        }
+    /// Returns the `CUtensorMapSwizzle`.
+    pub fn driver_swizzle(&self) -> u32 {
+        let found = SWIZZLES.iter().find(|(_, sizes)| *sizes == (self.swizzle, self.swizzle_atom));
+        found.map_or(0, |(number, _)| *number)
     }
 
     /// Returns the bytes along the innermost axis.
@@ -156,10 +154,9 @@ pub fn element_of(driver_type: u64) -> Option<(DType, bool, Option<Packing>)> {
     plain.or((driver_type == DRIVER_TF32).then_some((DType::F32, true, None)))
 }
 
-/// Returns the driver's number for a swizzle of this many bytes, with this atom.
-pub fn swizzle_number(bytes: u32, atom: u32) -> u64 {
-    let widest = WIDEST_SWIZZLES.iter().find(|(_, known)| bytes == 128 && *known == atom);
-    widest.map_or(u64::from(bytes / 32), |(number, _)| *number)
+/// Returns the bytes of this `CUtensorMapSwizzle` and of its atom, or `None` if a workspace cannot ask for it.
+pub fn swizzle_of(driver_swizzle: u32) -> Option<(u32, u32)> {
+    SWIZZLES.iter().find(|(number, _)| *number == driver_swizzle).map(|(_, sizes)| *sizes)
 }
 
 /// Returns whether two encoded maps make the same copies.
@@ -189,9 +186,22 @@ mod tests {
             Type::CU_TENSOR_MAP_DATA_TYPE_16U6_ALIGN16B,
         ];
         assert_eq!(PACKED_TYPES.map(|(number, _)| number), packed.map(|it| it as u64));
-        assert_eq!(swizzle_number(64, 16), Swizzle::CU_TENSOR_MAP_SWIZZLE_64B as u64);
-        assert_eq!(swizzle_number(128, 32), Swizzle::CU_TENSOR_MAP_SWIZZLE_128B_ATOM_32B as u64);
-        assert_eq!(swizzle_number(128, 64), Swizzle::CU_TENSOR_MAP_SWIZZLE_128B_ATOM_64B as u64);
+        assert_eq!(swizzle_of(Swizzle::CU_TENSOR_MAP_SWIZZLE_64B as u32), Some((64, 16)));
+        assert_eq!(swizzle_of(Swizzle::CU_TENSOR_MAP_SWIZZLE_128B_ATOM_32B as u32), Some((128, 32)));
+        assert_eq!(swizzle_of(Swizzle::CU_TENSOR_MAP_SWIZZLE_128B_ATOM_64B as u32), Some((128, 64)));
+    }
+
+    #[test]
+    fn sizes_have_the_drivers_numbers() {
+        use cudarc::driver::sys::{CUtensorMapInterleave as Interleave, CUtensorMapL2promotion as Promotion};
+        for (sizes, bytes, number) in [
+            (INTERLEAVES, 0, Interleave::CU_TENSOR_MAP_INTERLEAVE_NONE as u32),
+            (INTERLEAVES, 32, Interleave::CU_TENSOR_MAP_INTERLEAVE_32B as u32),
+            (L2_PROMOTIONS, 64, Promotion::CU_TENSOR_MAP_L2_PROMOTION_L2_64B as u32),
+            (L2_PROMOTIONS, 256, Promotion::CU_TENSOR_MAP_L2_PROMOTION_L2_256B as u32),
+        ] {
+            assert_eq!((sizes.number(bytes), sizes.bytes(number)), (number, bytes));
+        }
     }
 
     /// Driver 580 encoded the first of these, and cuDNN 9 the second.
@@ -220,14 +230,14 @@ mod tests {
         ]);
         let map = TensorMap::decode(&whole).unwrap();
         assert_eq!(
-            (map.address, map.dtype, map.l2_promotion, map.span()),
-            (0x7f1d_1a80_0c00, DType::F32, 2, 4096)
+            (map.buffer, map.dtype, map.l2_promotion, map.span()),
+            (0x7f1d_1a80_0c00, DType::F32, 128, 4096)
         );
         assert_eq!((map.dims, map.strides, map.box_dims), (vec![64, 16], vec![256], vec![32, 8]));
         assert_eq!(TensorMap::decode_short(&whole), None);
 
         let short = bytes(&[0, 0x7f1d, 24754, 8, 2048, 8192, 0, 0, 63, 255, 3, 1, 0, 0x3f00_0e00, 127]);
         let map = TensorMap::decode_short(&short[..64]).unwrap();
-        assert_eq!((map.dims, map.box_dims, map.swizzle), (vec![64, 256, 4, 2], vec![64, 128, 1, 1], 3));
+        assert_eq!((map.dims, map.box_dims, map.swizzle), (vec![64, 256, 4, 2], vec![64, 128, 1, 1], 128));
     }
 }

@@ -118,8 +118,9 @@ pub enum PatchValue {
 
 /// A tensor map as the driver takes it: every list has the innermost axis first.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct TensorMap {
-    pub buffer: BufferId,
+pub struct TensorMap<Buffer = BufferId> {
+    /// Where the tensor starts. In a map that a program made, this is a device address.
+    pub buffer: Buffer,
     pub dtype: DType,
     /// Loads round f32 to tf32.
     pub tf32: bool,
@@ -234,6 +235,26 @@ pub struct ParamBytes {
 
 impl TensorMap {
     pub const BYTES: usize = 128;
+
+    /// Returns the same map over the memory at a device address.
+    pub fn at(self, address: u64) -> TensorMap<u64> {
+        TensorMap {
+            buffer: address,
+            dtype: self.dtype,
+            tf32: self.tf32,
+            dims: self.dims,
+            strides: self.strides,
+            box_dims: self.box_dims,
+            element_strides: self.element_strides,
+            interleave: self.interleave,
+            swizzle: self.swizzle,
+            l2_promotion: self.l2_promotion,
+            nan_fill: self.nan_fill,
+            swizzle_atom: self.swizzle_atom,
+            packing: self.packing,
+            im2col: self.im2col,
+        }
+    }
 }
 
 impl Step {

@@ -45,7 +45,7 @@ impl Renderer<'_, '_> {
     /// Describes the tensor map that starts at a member, if it is one that stays as members.
     fn short_map_note(&self, param: &Param, at: usize) -> Option<String> {
         let map = TensorMap::decode_short(&param.bytes[at..]).filter(|_| param.pointers.contains(&at))?;
-        let buffer = &self.draft.buffers[self.draft.buffer_at(map.address)?];
+        let buffer = &self.draft.buffers[self.draft.buffer_at(map.buffer)?];
         let (shape, tile) =
             (Vec::from_iter(map.dims.iter().rev()), Vec::from_iter(map.box_dims.iter().rev()));
         (map.span() <= buffer.length())
@@ -139,9 +139,9 @@ impl Renderer<'_, '_> {
 
     /// Returns the name of a buffer or a view that is the tensor of a map, with elements of `dtype`.
     pub fn mapped_buffer(&mut self, map: &TensorMap, dtype: DType) -> Option<String> {
-        let index = self.draft.buffer_at(map.address)?;
+        let index = self.draft.buffer_at(map.buffer)?;
         let buffer = &self.draft.buffers[index];
-        let (offset, size) = (map.address - buffer.start, dtype.size());
+        let (offset, size) = (map.buffer - buffer.start, dtype.size());
         if offset.saturating_add(map.span()) > buffer.length() || map.strides.contains(&0) {
             return None;
         }
@@ -179,16 +179,13 @@ impl Renderer<'_, '_> {
             }
         };
         let mut keys = vec![format!("buffer: {name}"), copied];
-        let (swizzle, atom) = map.swizzle_bytes()?;
-        keys.extend((swizzle > 0).then(|| format!("swizzle: {swizzle}")));
-        keys.extend((atom > 16).then(|| format!("swizzle_atom: {atom}")));
-        // The driver numbers each option's sizes from 1, and each is twice the one before.
-        for (key, number, half_of_first) in
-            [("interleave", map.interleave, 8), ("l2_promotion", map.l2_promotion, 32)]
-        {
-            if number > 0 {
-                keys.push(format!("{key}: {}", half_of_first << number));
-            }
+        for (key, bytes, default) in [
+            ("swizzle", map.swizzle, 0),
+            ("swizzle_atom", map.swizzle_atom, 16),
+            ("interleave", map.interleave, 0),
+            ("l2_promotion", map.l2_promotion, 0),
+        ] {
+            keys.extend((bytes != default).then(|| format!("{key}: {bytes}")));
         }
         if map.element_strides.iter().any(|stride| *stride != 1) {
             keys.push(format!("element_strides: {}", reversed(&map.element_strides)));

@@ -107,7 +107,7 @@ impl Renderer<'_, '_> {
         let mut keys =
             format!("buffer: {}, box: [{sizes}]", self.mapped_buffer(map, element_type(element)?)?);
         if layout != ">" {
-            keys += &format!(", swizzle: {}", map.swizzle_bytes()?.0);
+            keys += &format!(", swizzle: {}", map.swizzle);
         }
         if map.nan_fill {
             keys += ", oob_fill: nan";

@@ -95,7 +95,7 @@ fn stated_shape(draft: &Draft, index: usize, dtype: DType) -> Option<Vec<u64>> {
     let buffer = &draft.buffers[index];
     let of_tensors = tensors_in(draft, buffer).into_iter().map(|tensor| tensor.shape.clone());
     let maps = draft.pointers_into(index).filter_map(|pointer| pointer.tensor_map());
-    let maps = maps.filter(|map| map.address == buffer.start && map.strides.is_sorted());
+    let maps = maps.filter(|map| map.buffer == buffer.start && map.strides.is_sorted());
     let textures = draft.pointers_into(index).filter_map(|pointer| pointer.texture().map(buffer_shape));
     let mut shapes = of_tensors
         .chain(textures)
