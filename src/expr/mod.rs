@@ -17,7 +17,7 @@
 //! 1. Basics: `error`, `scope`, `operators`, `rounding`, `node`.
 //! 2. Evaluation: `column`, `vectorised`, `load`, `chunking`, `estimate`, `memo`, `evaluator`, `reduce`, `table`.
 //! 3. Parsing: `lexer`, `syntax`, `parser`.
-//! 4. Binding: `formula`, `bind`, `calls`, `expression`.
+//! 4. Binding: `formula`, `bind`, `packing`, `calls`, `expression`.
 //!
 //! Evaluation and binding are recursive, so `reduce` and `table` add methods to `Evaluator`, and `calls` to `Binder`.
 

@@ -8,16 +8,16 @@
 //! Each file imports only those before it, whether directly or through a re-export here:
 //!
 //! 1. Data: `names`, `paths`, `provenance`, `cpp`, `triton_ir`, `triton`, `triton_call`, `artifact`, `source`,
-//!    `target`, `lookup`, `instances`, `flags`, `compiler_log`, `request`.
+//!    `target`, `lookup`, `instances`, `flags`, `compiler_log`, `request`, `reused`.
 //!
-//! 2. PTX: `ptx`, `ptx_version`, `flow`, `signature`, `line_info`, `declarations`, `inference`.
+//! 2. PTX: `ptx`, `ptx_version`, `flow`, `signature`, `line_info`, `declarations`, `inference`, `link`.
 //!
 //! 3. Compilers: `source_log`, `tool`, `rtc`, `imports`, `file_hooks`, `nvrtc_library`, `nvrtc`, `amd`, `compile`,
 //!    `headers`.
 //!
 //! 4. Binaries: `cubin`, `sass`, `fatbin`, `library`, `read`, `nvidia_tools`.
 //!
-//! 5. Building: `attempt`, `cuda`, `jit`, `build_command`, `build`, `standalone`.
+//! 5. Building: `attempt`, `cuda`, `jit`, `recipe`, `build_command`, `build`, `standalone`.
 
 pub mod amd;
 mod artifact;

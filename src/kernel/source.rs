@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Call, SourceFile};
+use super::{Call, SourceFile, triton};
 use crate::dependencies::WatchList;
 use crate::diagnostic::{Code, Diagnostic, Place};
 use crate::files::cannot_read;
@@ -81,9 +81,14 @@ impl Input {
             file
         };
         let metadata = read_sibling("json");
-        let ptx = if metadata.is_some() { read_sibling("ptx") } else { None };
-        let triton_ir =
-            if metadata.is_some() { read_sibling("ttgir").or_else(|| read_sibling("ttir")) } else { None };
+        // Only Triton writes all of these at once. Any other PTX of the same name may be of an older build.
+        let is_tritons =
+            metadata.as_ref().is_some_and(|json| matches!(triton::hints(json.text.bytes()), Ok(Some(_))));
+        let (ptx, triton_ir) = if is_tritons {
+            (read_sibling("ptx"), read_sibling("ttgir").or_else(|| read_sibling("ttir")))
+        } else {
+            (None, None)
+        };
         let folder = path.parent().unwrap_or(path).into();
         Ok(Self { file, folder, language: None, metadata, ptx, triton_ir })
     }

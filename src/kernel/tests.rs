@@ -1,10 +1,15 @@
 //! Tests what the readers of whole files find in real ones, and that no damage makes them panic.
 
+use std::fs;
+
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::cubin::Cubin;
-use super::{Artifact, Format, SourceFile, inference, read};
+use super::flow::Usage;
+use super::source::Input;
+use super::{Artifact, Format, SourceFile, inference, ptx, read};
+use crate::dependencies::WatchList;
 use crate::diagnostic::Failure;
 use crate::gpu::{Arch, Dim3, Geometry, Gpu};
 use crate::tensor::Number;
@@ -188,5 +193,43 @@ proptest! {
             };
         }
         examine(read::from_ptx("k.ptx", words.concat().as_bytes()));
+    }
+}
+
+#[test]
+fn a_pointer_is_only_read_if_all_its_uses_were_followed() {
+    let write_through_q = "st.global.u32 [q], n;";
+    for (uses, access) in [
+        ("", Some("read")),
+        ("cp.async.bulk.prefetch.L2.global [p], 256;", Some("read")),
+        ("multimem.st.relaxed.sys.global.b32 [p], n;", None),
+        (&format!("st.shared.u64 [common], p; ld.shared.u64 q, [common]; {write_through_q}"), None),
+        (
+            &format!(
+                "mov.u64 q, own; st.local.u64 [q], p; cvt.u64.u32 i, n; add.u64 q, q, i; ld.local.u64 q, [q]; {write_through_q}"
+            ),
+            None,
+        ),
+    ] {
+        let text = format!(
+            ".version 8.5\n.target sm_90\n.address_size 64\n.visible .entry k(.param .u64 a) {{\n\
+             .reg .b64 p, q, i; .reg .b32 n; .shared .align 8 .b8 common[8]; .local .align 8 .b8 own[16];\n\
+             ld.param.u64 p, [a]; ld.global.u32 n, [p]; {uses} ret; }}"
+        );
+        let module = ptx::parse("k.ptx", &text).unwrap();
+        let usage = Usage::of(&module, module.definition("k").unwrap());
+        assert_eq!(usage.fields(|_| Some(true))[0].pointee.unwrap().access(), access, "{uses}");
+    }
+}
+
+#[test]
+fn the_ptx_beside_a_cubin_is_taken_only_if_triton_wrote_both() {
+    let folder = tempfile::tempdir().unwrap();
+    let cubin = folder.path().join("k.cubin");
+    fs::write(&cubin, CUBIN).unwrap();
+    fs::write(cubin.with_extension("ptx"), PTX[0]).unwrap();
+    for (json, is_taken) in [("{}", false), (r#"{"num_warps": 4, "shared": 0}"#, true)] {
+        fs::write(cubin.with_extension("json"), json).unwrap();
+        assert_eq!(Input::read(&cubin, &mut WatchList::default()).unwrap().ptx.is_some(), is_taken, "{json}");
     }
 }

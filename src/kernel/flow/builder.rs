@@ -4,7 +4,7 @@
 //! slot has a *merged* value, which all its definitions flow into. Until the next label, a register's name means
 //! its latest definition. After a label, a branch may have come from anywhere, so the name means the merged value.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::boxes;
 use super::graph::{
@@ -36,12 +36,16 @@ pub fn graph<'a>(module: &Module<'a>, entry: &Function<'a>) -> Graph {
         merged: HashMap::default(),
         latest: HashMap::default(),
         slot_pointers: HashMap::default(),
+        indexed: HashSet::default(),
         call_arguments: Vec::new(),
         call_results: HashMap::default(),
         load_bytes: HashMap::default(),
     };
     for function in module.reachable(entry) {
         builder.add_function(function);
+    }
+    for (&(function, (variable, _)), &value) in &builder.merged {
+        builder.graph.values[value].escapes |= builder.indexed.contains(&(function, variable));
     }
     builder.graph
 }
@@ -57,6 +61,8 @@ struct Builder<'ptx, 'a> {
     latest: HashMap<&'a str, ValueId>,
     /// The slot that each name points to, for names that hold the address of a parameter or a local variable.
     slot_pointers: HashMap<&'a str, Slot<'a>>,
+    /// Each function and variable that is indexed by a number that is not constant. Such an access may reach any slot.
+    indexed: HashSet<(&'a str, &'a str)>,
     /// The values that were stored as arguments of the next call.
     call_arguments: Vec<(Slot<'a>, ValueId)>,
     /// For each result of the last call, the callee and its own name for that result.
@@ -90,6 +96,7 @@ impl<'ptx, 'a> Builder<'ptx, 'a> {
         let has_address = operands.iter().any(|operand| matches!(operand, Operand::Address(_)));
         match (instruction.opcode(), operands) {
             ("call", _) => self.add_call(operands),
+            ("cp", _) if instruction.has("prefetch") => {}
             ("cp", [to, from, ..]) if instruction.has("global") => self.add_copy(instruction, to, from),
             ("st" | "stmatrix" | "red" | "wmma", [address, values, ..])
                 if is_store || instruction.opcode() == "red" =>
@@ -109,9 +116,9 @@ impl<'ptx, 'a> Builder<'ptx, 'a> {
                 self.add_texel_access(instruction, address, &names(results));
             }
             ("sust", [address, ..]) => self.add_texel_access(instruction, address, &[]),
-            ("bra" | "bar" | "barrier" | "mbarrier" | "prefetch", _) => {}
+            ("bra" | "bar" | "barrier" | "mbarrier" | "prefetch" | "prefetchu", _) => {}
             (_, [result, sources @ ..]) if !has_address => self.add_computation(instruction, result, sources),
-            _ => {}
+            _ => self.add_unknown_access(operands),
         }
     }
 
@@ -177,6 +184,11 @@ impl<'ptx, 'a> Builder<'ptx, 'a> {
             }
             _ => None,
         };
+        if address.is_none() {
+            for source in sources {
+                self.indexed.extend(self.slot(source).map(|(variable, _)| (self.function.name, variable)));
+            }
+        }
         for name in names(result) {
             self.define(instruction, name, value);
             self.slot_pointers.extend(address.map(|address| (name, address)));
@@ -241,6 +253,15 @@ impl<'ptx, 'a> Builder<'ptx, 'a> {
                 values,
             };
             self.add_access(address, access);
+        }
+    }
+
+    /// Adds an instruction such as `multimem.st`, which may do anything at its addresses.
+    fn add_unknown_access(&mut self, operands: &[Operand<'a>]) {
+        for address in operands.iter().filter(|operand| matches!(operand, Operand::Address(_))) {
+            for value in self.operand_values(address) {
+                self.graph.values[value].escapes = true;
+            }
         }
     }
 

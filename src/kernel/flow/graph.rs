@@ -37,10 +37,16 @@ pub struct Value {
     pub converted_to_global: bool,
     /// Whether the value is multiplied, shifted or divided, as only numbers are.
     pub scaled: bool,
-    /// Whether the value is stored, or handed to code outside the module.
+    /// Whether the value goes where it is not followed, such as to memory or to code outside the module.
     pub escapes: bool,
     /// The accesses to a texture or a surface whose handle is this value.
     pub texel_accesses: Vec<TexelAccess>,
+}
+
+impl Value {
+    pub fn is_stored_in_shared(&self) -> bool {
+        self.successors.contains(&(SHARED_MEMORY, Edge::ViaShared))
+    }
 }
 
 /// How one value becomes another.

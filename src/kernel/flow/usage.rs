@@ -213,7 +213,7 @@ impl Usage {
             read: accesses.iter().any(|access| access.reads),
             written: accesses.iter().any(|access| access.writes),
             atomic: accesses.iter().any(|access| access.atomic),
-            escapes: derived.iter().any(|value| value.escapes),
+            escapes: derived.iter().any(|value| value.escapes || value.is_stored_in_shared()),
             only_first_element: first_element_accesses > 0 && first_element_accesses == accesses.len(),
             holds_pointers: self
                 .graph
