@@ -153,6 +153,7 @@ fn misuse_is_explained() {
         .says("nothing wrote");
     for (buffer, keys, message) in [
         (LINE, "address: wrap", "needs normalized coordinates"),
+        (PLANE, "address: [clamp, clamp, border]", "give one mode, or one for each axis"),
         (LINE, "border: 1", "`border` needs `address: border`"),
         (LINE, "address: border, border: [1, 2]", "one for each channel"),
         ("{type: u8, shape: 4, init: ones}", "address: border, border: 256", "cannot be 256"),

@@ -126,7 +126,17 @@ fn sampling(declared: &model::Texture, shape: TextureShape) -> Result<Sampling, 
     let has_normalized_coordinates = declared.has_normalized_coordinates == Some(true);
     let mut address = [AddressMode::Clamp; 3];
     // A single mode is for every axis that the texture has. A list has the buffer's order, in which x comes last.
-    let count = if declared.address.len() == 1 { shape.axes() } else { declared.address.len() };
+    let count = match declared.address.len() {
+        0 | 1 => shape.axes(),
+        // A GPU keeps a line as a plane of one row.
+        2 if shape == TextureShape::Plain(1) => 2,
+        count if count == shape.axes() => count,
+        count => {
+            let message =
+                format!("`address` has {count} modes, and the texture is {}-dimensional", shape.axes());
+            return Err(invalid(message).help("give one mode, or one for each axis"));
+        }
+    };
     let given = declared.address.iter().rev().cycle().take(count);
     for (mode, &word) in address.iter_mut().zip(given) {
         *mode = match word {
