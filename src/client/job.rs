@@ -74,7 +74,7 @@ fn last_response(
             Ok(Response::WaitingForTurn) => emit(EventKind::WaitingForTurn),
             Ok(Response::Update(results)) => emit(EventKind::PartialResults(results)),
             Ok(Response::Judge { job: id, check, evidence }) => {
-                remote.give_verdict(id, judging::verdict(job, check, &evidence, handle));
+                remote.give_verdict(id, judging::verdict(job, check, &evidence, handle, emit));
             }
             Ok(last) => return last,
             Err(RecvTimeoutError::Timeout) => {}

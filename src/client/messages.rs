@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use serde::{Deserialize, Serialize};
 
 use crate::blob::Blob;
+use crate::dependencies::Dependencies;
 use crate::diagnostic::Failure;
 use crate::kernel::compile::{self, Compilation};
 use crate::outcome::{Answer, DeviceInfo, Insight, Preview, VariantResult};
@@ -68,6 +69,8 @@ pub enum EventKind {
     Progress(f64),
     /// These are the job's results so far. More samples will follow.
     PartialResults(Results),
+    /// A judge of the job's own plan has run, and used these files. The plan says nothing of those that it opens itself.
+    Judged(Dependencies),
     /// Checking the baseline lost a worker, so the job goes on without it.
     BaselineDropped,
     /// The request has ended. This is its last event.

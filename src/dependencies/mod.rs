@@ -16,10 +16,13 @@ mod tests;
 pub mod tracer;
 mod watch_list;
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
+
+use crate::blob::ContentId;
 
 pub use fact::Fact;
 pub use own_writes::is_own_write;
@@ -53,6 +56,21 @@ pub struct Dependencies {
 }
 
 impl Dependencies {
+    /// Adds what another piece of work used, leaving out the facts that are already here.
+    pub fn merge(&mut self, other: &Self) {
+        let identity = |it: &Dependency| ContentId::of_value(&(it.path.as_os_str(), &it.fact));
+        let mut known: HashSet<_> = self.list.iter().map(identity).collect();
+        self.list.extend(other.list.iter().filter(|it| known.insert(identity(it))).cloned());
+        for file in &other.written {
+            if !self.written.contains(file) {
+                self.written.push(file.clone());
+            }
+        }
+        if self.incomplete.is_none() {
+            self.incomplete.clone_from(&other.incomplete);
+        }
+    }
+
     /// Returns whether every listed fact is still true.
     pub fn hold(&self) -> bool {
         let holds = |dependency: &Dependency| {

@@ -152,6 +152,8 @@ pub struct Report {
     pub overrides: Vec<(String, String)>,
     /// These are the files that the workspace depends on.
     pub watched: Vec<PathBuf>,
+    /// These are the ones among them that a judge may have read, which a replay needs byte for byte.
+    pub read_by_judges: Vec<PathBuf>,
     pub status: Status,
     pub device: Option<DeviceInfo>,
     /// These diagnostics do not belong to any one variant.
@@ -181,6 +183,7 @@ impl Report {
             text: "".into(),
             overrides: Vec::new(),
             watched: Vec::new(),
+            read_by_judges: Vec::new(),
             status: Status::Passed,
             device: None,
             diagnostics: Vec::new(),

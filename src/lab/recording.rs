@@ -135,6 +135,7 @@ impl Report {
                 builder.add_recording(function, vars, recorded);
             }
         }
+        builder.add_files(&self.read_by_judges, largest);
         builder.add_watched_files(&self.watched, largest);
         for (variant, result) in self.variants() {
             builder.add_result(variant, result, self.status_of(result));

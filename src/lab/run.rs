@@ -1,13 +1,14 @@
 //! Makes one attempt at a run: builds and plans the workspace, chooses the baseline, and submits the job.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::publisher::Publisher;
 use super::stored::{self, Baseline, StoredBaseline};
 use super::{Event, Options, Phase, Prepared, Preparer, Report};
 use crate::boundary;
-use crate::client::{OpenDevice, Recovery};
+use crate::client::{EventKind, OpenDevice, Recovery};
+use crate::dependencies::{Dependencies, WatchList};
 use crate::diagnostic::{Code, Diagnostic, Failure};
 use crate::outcome::DeviceInfo;
 use crate::plan::Request;
@@ -25,6 +26,8 @@ pub struct Run<'a> {
     pub baseline_if_repeated: Option<Option<&'a Report>>,
     pub pinned: Option<&'a Report>,
     pub publisher: &'a Publisher<'a>,
+    /// What the last preparation used.
+    pub watched: WatchList,
 }
 
 impl Run<'_> {
@@ -49,9 +52,15 @@ impl Run<'_> {
             report.baseline_prepared = (!baseline.variants.is_empty()).then_some(baseline.prepared);
             job.baseline = baseline.variants;
         }
-        let results = device
-            .run(job, blobs, Recovery::SkipCulprit, &mut |event| publisher.relay_job(&event.kind, report))?;
-        report.results = results.into_iter().flatten().collect();
+        let mut used_by_judges = Dependencies::default();
+        let results = device.run(job, blobs, Recovery::SkipCulprit, &mut |event| match &event.kind {
+            EventKind::Judged(used) => used_by_judges.merge(used),
+            other => publisher.relay_job(other, report),
+        });
+        if self.replaying.is_none() {
+            self.watch_files_of_judges(&used_by_judges, report);
+        }
+        report.results = results?.into_iter().flatten().collect();
         self.preparer.note_untimed_rivals(&prepared.plan, &report.results);
         Ok(())
     }
@@ -74,10 +83,8 @@ impl Run<'_> {
         let preparation =
             self.preparer.prepare(&path, &report.text, &request, &mut open_device.clone(), &mut log);
 
-        // The history copies these files, and a command may have read some that klab itself may not.
-        let is_kept = |file: &&PathBuf| **file != path && boundary::may_read(file);
-        report.watched = preparation.watched.files.iter().filter(is_kept).cloned().collect();
-        emit(Event::Watching(preparation.watched));
+        self.watched = preparation.watched;
+        self.announce_watched(report);
         report.diagnostics = preparation.warnings;
         let prepared = report.prepared.insert(Arc::new(preparation.result?)).clone();
 
@@ -92,6 +99,26 @@ impl Run<'_> {
             return Err(Failure::unavailable(error));
         }
         Ok(prepared)
+    }
+
+    fn announce_watched(&self, report: &mut Report) {
+        report.watched = files_to_keep(&self.watched, &report.path);
+        (self.publisher.emit)(Event::Watching(self.watched.clone()));
+    }
+
+    /// Watches the files that the judges used, and has the run's record keep them.
+    fn watch_files_of_judges(&mut self, used: &Dependencies, report: &mut Report) {
+        if used.list.is_empty() && used.incomplete.is_none() {
+            return;
+        }
+        let mut watched = WatchList::default();
+        watched.add_dependencies(used, report.path.parent().unwrap_or(Path::new("")));
+        report.read_by_judges = files_to_keep(&watched, &report.path);
+        self.watched.append(watched);
+        self.announce_watched(report);
+        if used.incomplete.is_some() {
+            report.read_by_judges.clone_from(&report.watched);
+        }
     }
 
     /// Returns what this run is compared with, and names it in the report.
@@ -109,6 +136,11 @@ impl Run<'_> {
         report.pinned = self.pinned.is_some();
         Some(Baseline { prepared: earlier.prepared.clone()?, variants: earlier.sound_variants() })
     }
+}
+
+/// Lists the files that the history copies besides the workspace. A command may have read some that klab itself may not.
+fn files_to_keep(watched: &WatchList, workspace: &Path) -> Vec<PathBuf> {
+    watched.files.iter().filter(|file| *file != workspace && boundary::may_read(file)).cloned().collect()
 }
 
 pub fn has_plan(report: &Report, prepared: Option<&Prepared>) -> bool {

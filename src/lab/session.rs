@@ -255,6 +255,7 @@ impl Session {
             baseline_if_repeated: self.repeats_last_good.then_some(self.before_last_good.as_deref()),
             pinned: self.pinned.as_deref(),
             publisher,
+            watched: WatchList::default(),
         };
         let blank = report.clone();
         let outcome =

@@ -74,6 +74,7 @@ impl Session {
                     baseline_if_repeated: None,
                     pinned: None,
                     publisher: &publisher,
+                    watched: Default::default(),
                 };
                 let own = run.prepare(device, &mut report)?;
                 let Run { options, preparer, .. } = run;

@@ -114,18 +114,32 @@ impl RecordBuilder {
         }
     }
 
-    /// Reads and records each of `watched` that is not yet recorded in any form and has at most `max_bytes`.
+    /// Works like `add_files`, but leaves out the tensor files whose arrays are recorded.
     pub fn add_watched_files(&mut self, watched: &[PathBuf], max_bytes: u64) {
         let tensors = self.record.tensors.iter().filter_map(|tensor| tensor.from.path());
-        let known = self.record.files_on_disk().map(|file| file.path.as_str()).chain(tensors);
-        let known: Vec<_> = known.map(|path| join_normalized(&self.folder, path)).collect();
-        for path in watched.iter().filter(|path| !known.contains(&join_normalized(Path::new(""), path))) {
-            if fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() <= max_bytes)
-                && let Some(bytes) = fs::read(path).or_log("read a watched file for its record")
+        let others = self.without(watched, tensors);
+        self.add_files(&others, max_bytes);
+    }
+
+    /// Reads and records each of these files that is not yet recorded and has at most `max_bytes`.
+    pub fn add_files(&mut self, paths: &[PathBuf], max_bytes: u64) {
+        for path in self.without(paths, self.record.files_on_disk().map(|file| file.path.as_str())) {
+            if fs::metadata(&path).is_ok_and(|file| file.is_file() && file.len() <= max_bytes)
+                && let Some(bytes) = fs::read(&path).or_log("read a watched file for its record")
             {
-                self.add_file(path, Blob::new(bytes));
+                self.add_file(&path, Blob::new(bytes));
             }
         }
+    }
+
+    /// Returns `paths` without those in `recorded`, which start from the workspace's folder.
+    fn without<'a>(&self, paths: &[PathBuf], recorded: impl Iterator<Item = &'a str>) -> Vec<PathBuf> {
+        let recorded: Vec<_> = recorded.map(|path| join_normalized(&self.folder, path)).collect();
+        paths
+            .iter()
+            .filter(|path| !recorded.contains(&join_normalized(Path::new(""), path)))
+            .cloned()
+            .collect()
     }
 
     /// Records the result of one variant, with the PTX of its GEMM candidates.

@@ -1,16 +1,19 @@
 //! Writes each finding of a sweep to disk as it comes, one JSON line each, so that a later sweep can resume. A
-//! finding is looked up by a hash of everything that it depends on.
+//! finding is looked up by a hash of its plan and its device. No plan says which files a judge opens, so the journal
+//! keeps those too, and a finding that a judge had a part in holds only while they are unchanged.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::Finding;
 use crate::blob::ContentId;
 use crate::cache;
+use crate::dependencies::Dependencies;
 use crate::outcome::DeviceInfo;
 use crate::plan::{Check, Group, Plan, Step, StepKind, Variant};
 
@@ -30,9 +33,13 @@ pub struct Journal {
     /// These are the entries of earlier sweeps, oldest first.
     entries: Vec<Entry>,
     by_key: HashMap<String, usize>,
+    /// The ids of the earlier `JudgeFiles` that are unchanged.
+    unchanged: HashSet<String>,
+    /// The ids of the `JudgeFiles` that the file has.
+    written: Mutex<HashSet<String>>,
 }
 
-/// One line of the journal.
+/// The line of one finding.
 #[derive(Serialize, Deserialize)]
 struct Entry {
     key: String,
@@ -40,6 +47,15 @@ struct Entry {
     /// The configuration's value in each column, as shown.
     values: Vec<String>,
     finding: Finding,
+    /// The id of what its judges used, if any ran.
+    judge_files: Option<String>,
+}
+
+/// The line that lists what some judges used. It is long, so the findings that have the same list share it.
+#[derive(Serialize, Deserialize)]
+struct JudgeFiles {
+    id: String,
+    used: Dependencies,
 }
 
 impl Journal {
@@ -51,14 +67,25 @@ impl Journal {
             Err(error) => (Err(error), Vec::new()),
         };
         // A line that does not parse is skipped, so its configuration is tried again.
-        let entries: Vec<Entry> =
-            bytes.split(|&byte| byte == b'\n').flat_map(serde_json::from_slice).collect();
+        let (mut entries, mut unchanged, mut written) = (Vec::<Entry>::new(), HashSet::new(), HashSet::new());
+        for line in bytes.split(|&byte| byte == b'\n') {
+            if let Ok(entry) = serde_json::from_slice(line) {
+                entries.push(entry);
+            } else if let Ok(JudgeFiles { id, used }) = serde_json::from_slice(line) {
+                if used.allow_reuse() {
+                    unchanged.insert(id.clone());
+                }
+                written.insert(id);
+            }
+        }
         let by_key = entries.iter().enumerate().map(|(index, entry)| (entry.key.clone(), index)).collect();
-        Self { file, entries, by_key }
+        Self { file, entries, by_key, unchanged, written: Mutex::new(written) }
     }
 
     pub fn find(&self, key: ContentId) -> Option<&Finding> {
-        self.by_key.get(&key.to_string()).map(|&index| &self.entries[index].finding)
+        let entry = &self.entries[*self.by_key.get(&key.to_string())?];
+        let holds = entry.judge_files.as_ref().is_none_or(|id| self.unchanged.contains(id));
+        holds.then_some(&entry.finding)
     }
 
     /// Returns the values that earlier sweeps tried on this device, the latest first.
@@ -66,17 +93,36 @@ impl Journal {
         self.entries.iter().rev().filter(|entry| entry.device == device.name).map(|entry| &entry.values[..])
     }
 
-    /// Appends a finding, or returns why it could not.
+    /// Appends a finding with what its judges used, or returns why it could not.
     pub fn append(
         &self,
         key: ContentId,
         device: &DeviceInfo,
         values: Vec<String>,
         finding: &Finding,
+        used_by_judges: Option<&Dependencies>,
     ) -> Result<(), String> {
-        let entry =
-            Entry { key: key.to_string(), device: device.name.clone(), values, finding: finding.clone() };
-        let line = serde_json::to_string(&entry).map_err(|error| error.to_string())? + "\n";
+        let judge_files = used_by_judges.map(|used| self.append_judge_files(used)).transpose()?;
+        let (key, device) = (key.to_string(), device.name.clone());
+        self.append_line(&Entry { key, device, values, finding: finding.clone(), judge_files })
+    }
+
+    /// Appends a list unless the file has it, and returns its id.
+    fn append_judge_files(&self, used: &Dependencies) -> Result<String, String> {
+        // A list with gaps allows no reuse, and may differ at every call, so only the reason is kept.
+        let used = match &used.incomplete {
+            Some(reason) => Dependencies { incomplete: Some(reason.clone()), ..Dependencies::default() },
+            None => used.clone(),
+        };
+        let id = ContentId::of(&serde_json::to_vec(&used).map_err(|error| error.to_string())?).to_string();
+        if self.written.lock().insert(id.clone()) {
+            self.append_line(&JudgeFiles { id: id.clone(), used })?;
+        }
+        Ok(id)
+    }
+
+    fn append_line(&self, value: &impl Serialize) -> Result<(), String> {
+        let line = serde_json::to_string(value).map_err(|error| error.to_string())? + "\n";
         let mut file = self.file.as_ref().map_err(io::Error::to_string)?;
         file.write_all(line.as_bytes()).map_err(|error| error.to_string())
     }
@@ -204,7 +250,7 @@ mod tests {
         let keys = [ContentId::of(b"first"), ContentId::of(b"second")];
         for key in keys {
             let journal = open(EarlierFindings::Reuse);
-            journal.append(key, &device, Vec::new(), &finding).unwrap();
+            journal.append(key, &device, Vec::new(), &finding, None).unwrap();
             journal.file.unwrap().write_all(b"{\"key\":").unwrap();
         }
         assert_eq!(fs::read_dir(cache.path().join("sweeps")).unwrap().count(), 1);
@@ -216,7 +262,7 @@ mod tests {
         assert!(open(EarlierFindings::Reuse).find(keys[0]).is_none());
         assert!(
             Journal::open(None, cache.path(), EarlierFindings::Reuse)
-                .append(keys[0], &device, Vec::new(), &finding)
+                .append(keys[0], &device, Vec::new(), &finding, None)
                 .is_err()
         );
     }

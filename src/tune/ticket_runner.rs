@@ -9,7 +9,8 @@ use super::journal;
 use super::participant::{Participant, PlanBuilder};
 use super::ticket::{Finding, Leader, Message, Outcome, Trial};
 use crate::blob::{Blob, ContentId};
-use crate::client::{OpenDevice, Recovery, Results};
+use crate::client::{EventKind, OpenDevice, Recovery, Results};
+use crate::dependencies::Dependencies;
 use crate::diagnostic::{Code, Diagnostic, Failure, Status};
 use crate::lab::Prepared;
 use crate::outcome::{Assurance, OutputChange, VariantResult};
@@ -29,15 +30,18 @@ pub struct TicketRunner<'a> {
     /// Without `expect`, the outputs of the workspace's own values are the reference. This holds their plan for
     /// each group and variant, or `None` if they do not run.
     references: HashMap<(usize, Option<String>), Option<Arc<Prepared>>>,
+    /// What judges have used during the current ticket, if any has run.
+    used_by_judges: Option<Dependencies>,
 }
 
 impl<'a> TicketRunner<'a> {
     pub fn new(participant: &'a Participant<'a>, device: &'a OpenDevice, builder: PlanBuilder<'a>) -> Self {
-        Self { participant, device, builder, references: HashMap::new() }
+        Self { participant, device, builder, references: HashMap::new(), used_by_judges: None }
     }
 
     /// Checks one configuration and times it briefly, unless the journal has its finding already.
     pub fn screen(&mut self, group: usize, trial: &Trial, prepared: Arc<Prepared>) -> Option<Outcome> {
+        self.used_by_judges = None;
         // A group that has no time yet goes on past its deadline, so that it can still have a winner.
         if trial.deadline.is_some_and(|deadline| Instant::now() > deadline)
             && trial.best_us.lock().is_finite()
@@ -75,6 +79,7 @@ impl<'a> TicketRunner<'a> {
     /// Times the leaders together. A fault among interleaved launches fails them all, so each leader is then run
     /// alone to find the one at fault.
     pub fn run_final(&mut self, group: usize, leaders: &[Leader]) -> Option<Outcome> {
+        self.used_by_judges = None;
         let mut results = self.time_together(leaders)?;
         let faulted = |result: &Option<VariantResult>| {
             result.as_ref().is_some_and(|result| result.status == Status::Faulted)
@@ -120,7 +125,8 @@ impl<'a> TicketRunner<'a> {
         }
         let study = self.participant.study;
         let values = study.space.columns.iter().map(|column| column.of(choices).shown.clone());
-        if let Err(reason) = study.journal.append(key, self.device.info(), values.collect(), finding) {
+        let used = self.used_by_judges.as_ref();
+        if let Err(reason) = study.journal.append(key, self.device.info(), values.collect(), finding, used) {
             self.warn(
                 Diagnostic::warning(
                     Code::CannotWrite,
@@ -132,7 +138,7 @@ impl<'a> TicketRunner<'a> {
     }
 
     /// Times these leaders in one job, and returns a result for each. If the whole job fails, none has a result.
-    fn time_together(&self, leaders: &[Leader]) -> Option<Results> {
+    fn time_together(&mut self, leaders: &[Leader]) -> Option<Results> {
         let mut plan = Plan { variants: Vec::new(), timing: leaders.first()?.prepared.plan.timing };
         for leader in leaders {
             let mut variant = leader.prepared.plan.variants.last()?.clone();
@@ -198,13 +204,17 @@ impl<'a> TicketRunner<'a> {
 
     /// Runs a job with the blobs of these plans.
     fn run<'p>(
-        &self,
+        &mut self,
         job: Job,
         plans: impl IntoIterator<Item = &'p Arc<Prepared>>,
     ) -> Option<Result<Results, Failure>> {
         let blobs: Vec<Blob> =
             plans.into_iter().flat_map(|prepared| prepared.blobs.iter()).cloned().collect();
-        let outcome = self.device.run(job, blobs, Recovery::RepeatOnce, &mut |_| {});
+        let outcome = self.device.run(job, blobs, Recovery::RepeatOnce, &mut |event| {
+            if let EventKind::Judged(used) = &event.kind {
+                self.used_by_judges.get_or_insert_default().merge(used);
+            }
+        });
         if self.participant.study.is_stopping() { None } else { Some(outcome) }
     }
 

@@ -265,6 +265,7 @@ fn order_variants(mut waiting: Vec<Variant>, problems: &mut Problems) -> Option<
                 check.key,
                 &other.steps,
                 &other.groups,
+                other.rival.as_ref().map(|rival| &rival.outputs),
                 &other.allocations,
                 &other.buffers,
             ));

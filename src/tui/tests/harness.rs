@@ -188,6 +188,7 @@ impl Harness {
             results,
             overrides: Vec::new(),
             watched: Vec::new(),
+            read_by_judges: Vec::new(),
             baseline,
             stored_baseline: None,
             baseline_prepared: None,

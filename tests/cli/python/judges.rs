@@ -1,7 +1,9 @@
 //! Tests the functions that judge a result.
 
+use std::process::Command;
+
 use super::{folder, klab, run, without_python};
-use crate::common::binary;
+use crate::common::{Folder, binary};
 
 const JUDGE: &str = "
 import numpy as np
@@ -80,6 +82,46 @@ fn a_bundle_runs_its_own_copy_of_a_judge_and_only_if_trusted() {
     klab(&folder, "replay w.klab --trust").exits(0).says("✓ correct");
     klab(&folder, "unpack w.klab").exits(0);
     without_python(&folder, "run w/w.yaml").exits(2).says("may not run the function");
+}
+
+/// This judge opens two files that the workspace does not list for it, and the kernel's input comes from one of them.
+const JUDGE_WITH_FILES: &str = "
+import numpy as np
+def answer(got, y):
+    data = np.load('data.npz')
+    np.testing.assert_allclose(got, float(open('scale.txt').read()) * data['copy'] + y, atol=1e-6)
+";
+
+fn folder_with_files() -> Folder {
+    let folder = folder(JUDGE_WITH_FILES);
+    let script =
+        "import numpy as np; x = np.random.rand(200).astype('f4'); np.savez('data.npz', x=x, copy=x)";
+    let made = Command::new("python3").args(["-c", script]).current_dir(folder.path("")).status();
+    assert!(made.unwrap().success());
+    let random = "x: {type: f32, shape: n, init: {uniform: [-1, 1]}}";
+    folder.write("scale.txt", "2").replace("w.yaml", random, "x: {init: {file: data.npz, key: x}}");
+    folder
+}
+
+#[test]
+#[ignore = "needs Python with NumPy"]
+fn a_replay_has_the_files_that_its_judge_opened() {
+    let folder = folder_with_files();
+    klab(&folder, "save w.yaml").exits(0);
+    folder.write("scale.txt", "3").write("data.npz", "");
+    klab(&folder, "replay w.klab --trust").exits(0).says("✓ correct");
+    klab(&folder, "unpack w.klab --trust").exits(0);
+    klab(&folder, "run w/w.yaml").exits(0).says("✓ correct");
+}
+
+#[test]
+#[ignore = "needs Python with NumPy"]
+fn a_sweep_is_resumed_only_while_the_files_of_its_judge_are_unchanged() {
+    let folder = folder_with_files();
+    folder.replace("w.yaml", "expect:", "sweep: {over: {tile: [32, 64]}}\nexpect:");
+    klab(&folder, "tune w.yaml").exits(0);
+    klab(&folder, "tune w.yaml").exits(0).says("2 from an earlier sweep");
+    klab(folder.write("scale.txt", "3"), "tune w.yaml").exits(1).says("the judge rejects");
 }
 
 #[test]
