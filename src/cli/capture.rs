@@ -67,7 +67,7 @@ pub fn run(mut args: Args, shared: &GlobalOptions) -> Result<Status, Failure> {
         let status = outcome(&findings, !findings.kernels.is_empty(), &args, shared);
         findings.kernels.retain(|symbol, _| selection.matches(symbol));
         output::print_lines(&report::kernel_list(&findings.kernels))?;
-        if shared.lab_options().device == "cpu" && !findings.kernels.is_empty() {
+        if is_on_cpu(shared) && !findings.kernels.is_empty() {
             let message = "these times are the CPU device's, and say nothing about a GPU";
             output::print_diagnostics(&[Diagnostic::note(Code::Notice, message)], shared);
         }
@@ -120,7 +120,7 @@ fn run_program(args: &Args, goal: &Goal, shared: &GlobalOptions) -> Result<(Endi
         report: &|diagnostics| output::print_diagnostics(diagnostics, shared),
         watcher: None,
     };
-    let (program, status, findings) = if shared.lab_options().device == "cpu" {
+    let (program, status, findings) = if is_on_cpu(shared) {
         intercept::run_on_cpu(&args.command, goal, options, hold_back_signals)?
     } else {
         if let Some(warning) = program::python_warning(&args.command)
@@ -226,12 +226,19 @@ fn outcome(findings: &Findings, has_result: bool, args: &Args, shared: &GlobalOp
     match findings.diagnostics.iter().find(|diagnostic| diagnostic.is_error()) {
         Some(error) if error.code == Code::LimitExceeded => Status::Invalid,
         Some(_) => Status::Unavailable,
-        None => output::conclude(
-            Status::Passed,
-            Some(report::nothing_found(findings, &args.kernel, args.launch)),
-            shared,
-        ),
+        None => {
+            let failure = if findings.processes == 0 {
+                report::cuda_not_started(&args.command, is_on_cpu(shared))
+            } else {
+                report::nothing_found(findings, &args.kernel, args.launch)
+            };
+            output::conclude(Status::Passed, Some(failure), shared)
+        }
     }
+}
+
+fn is_on_cpu(shared: &GlobalOptions) -> bool {
+    shared.lab_options().device == "cpu"
 }
 
 /// Ends klab with the program's exit code, unless that is 0.

@@ -1,9 +1,11 @@
 //! What `klab capture` prints.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 
 use crate::capture::Written;
 use crate::diagnostic::{Code, Diagnostic, Failure};
+use crate::exec::program;
 use crate::intercept::{Findings, KernelTotal};
 use crate::kernel::names;
 use crate::text::{self, printable};
@@ -61,14 +63,23 @@ pub fn written(written: &Written) -> String {
     printable(&line).into_owned() + "\n"
 }
 
-/// Explains why a program gave no launch. `wanted` is the names that were given.
+/// Explains why no process of a program started CUDA.
+pub fn cuda_not_started(command: &[OsString], is_on_cpu: bool) -> Failure {
+    // PyTorch and Triton do not take the CPU device for a GPU.
+    let need = if program::python_warning(command).is_some() {
+        "needs an NVIDIA GPU and driver on this machine"
+    } else if is_on_cpu {
+        "must call CUDA's runtime or driver"
+    } else {
+        "needs an NVIDIA GPU and driver on this machine, or `--device cpu`"
+    };
+    let error = Diagnostic::error(Code::NothingCaptured, "the program did not start CUDA");
+    Failure::unavailable(error.help(format!("it {need}, and must keep the environment that klab gives it")))
+}
+
+/// Explains why a program that started CUDA gave no launch. `wanted` is the names that were given.
 pub fn nothing_found(findings: &Findings, wanted: &[String], launch: u64) -> Failure {
     let error = |message: String| Diagnostic::error(Code::NothingCaptured, message);
-    if findings.processes == 0 {
-        let help = "it needs an NVIDIA GPU and driver on this machine, or `--device cpu`, \
-                    and must keep the environment that klab gives it";
-        return Failure::unavailable(error("the program did not start CUDA".into()).help(help));
-    }
     if findings.kernels.is_empty() {
         return error("the program launched no kernel".into()).into();
     }
@@ -82,4 +93,23 @@ pub fn nothing_found(findings: &Findings, wanted: &[String], launch: u64) -> Fai
     }
     let help = format!("it launched {}; `klab capture --list` counts the launches", launched.join(", "));
     error(format!("no kernel{which} was launched{times}")).help(help).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_cpu_device_is_advised_only_where_it_may_help() {
+        for (program, is_on_cpu, is_advised) in [
+            ("./saxpy", false, true),
+            ("./saxpy", true, false),
+            ("python3", false, false),
+            ("./train.py", false, false),
+            ("torchrun", true, false),
+        ] {
+            let help = cuda_not_started(&[program.into()], is_on_cpu).diagnostics.remove(0).help.unwrap();
+            assert_eq!(help.contains("--device cpu"), is_advised, "{program}: {help}");
+        }
+    }
 }
