@@ -18,6 +18,8 @@ const SMALLEST_N: u64 = 4;
 /// The most bytes that one thread loads or stores at once.
 const WIDEST_ACCESS: u32 = 16;
 const MIN_BLOCK_THREADS: u64 = 16;
+const TIMED_OUT: &str =
+    "`n` is small because a larger one took too long on the CPU device. On a GPU, try raising it.";
 
 /// Changes the draft so that it may avoid `error`, and returns whether there was anything left to change.
 pub fn adjust(
@@ -29,7 +31,11 @@ pub fn adjust(
     let Some(access) = access.filter(|_| error.code == Code::OutOfBounds) else {
         // An index may have overflowed, or the kernel may assert that a size is small.
         let may_depend_on_n = [Code::Timeout, Code::IllegalAddress, Code::AssertionFailed, Code::Trap];
-        return may_depend_on_n.contains(&error.code) && lower_n(draft);
+        let is_lowered = may_depend_on_n.contains(&error.code) && lower_n(draft);
+        if is_lowered && error.code == Code::Timeout && !draft.notes.iter().any(|note| note == TIMED_OUT) {
+            draft.notes.push(TIMED_OUT.into());
+        }
+        return is_lowered;
     };
     let max_shared = draft.launch.max_shared;
     match &access.memory {

@@ -1,9 +1,9 @@
 //! Tries drafts on the CPU device, and changes them until the kernel runs without a fault.
 //!
 //! A *trial* is one such run, and after each that faults, `sizes` corrects the draft. The search starts with *roomy*
-//! memory, so that few trials are spent on growing it. If that leads nowhere, it goes on with the less `informed` guesses, and
-//! then with `variations`.
-//! Once a launch works, its memory starts again from the first guess, and grows only as far as the kernel needs.
+//! memory, so that few trials are spent on growing it. If that leads nowhere, it goes on with the less `informed`
+//! guesses, and then with `variations`. Once a launch works, its memory starts again from the first guess, and grows
+//! only as far as the kernel needs.
 
 use std::collections::HashSet;
 use std::fmt;

@@ -93,6 +93,7 @@ fn one_thread(base: &Draft) -> Vec<Draft> {
     let mut draft = base.clone();
     draft.launch.shares.fill(None);
     draft.launch.block = Dim3::ONE;
+    draft.notes.push("The larger launches that klab tried faulted, so this one has a single thread.".into());
     if base.launch.block_is_required { Vec::new() } else { vec![draft] }
 }
 

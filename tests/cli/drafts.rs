@@ -157,10 +157,20 @@ fn textures_and_surfaces_get_buffers_of_their_geometry() {
 fn a_kernel_may_need_a_single_thread_or_an_empty_structure() {
     let store = "ld.param.u64 %a1, [y]; st.global.u32 [%a1], 1;";
     let serial = format!("mov.u32 %r1, %tid.x; setp.ne.u32 %p, %r1, 0; @%p trap; {store}");
-    assert!(running_draft("k.ptx", &ptx(".param .u64 y", &serial)).contains("block: 1 "));
+    assert_has(
+        &running_draft("k.ptx", &ptx(".param .u64 y", &serial)),
+        &["block: 1 ", "has a single thread"],
+    );
     let check = "ld.param.u64 %a2, [links]; ld.global.v2.u32 {%r1, %r2}, [%a2]; add.u32 %r1, %r1, %r2;";
     let empty = format!("{check} setp.ne.u32 %p, %r1, 0; @%p trap; {store}");
     assert!(running_draft("k.ptx", &ptx(".param .u64 links, .param .u64 y", &empty)).contains("init: zeros"));
+}
+
+#[test]
+fn a_size_that_was_lowered_after_a_time_out_says_so() {
+    let body = "ld.param.u32 %r0, [size]; setp.gt.u32 %p, %r0, 64; SPIN: @%p bra SPIN;";
+    let text = running_draft("k.ptx", &ptx(".param .u32 size", body));
+    assert_has(&text, &["vars: {n: 64}", "`n` is small because a larger one took too long"]);
 }
 
 #[track_caller]
