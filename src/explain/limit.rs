@@ -6,7 +6,7 @@ use super::causes::percent;
 use super::lines;
 use super::{Launch, Subject};
 use crate::diagnostic::Place;
-use crate::outcome::{Counter, Reason};
+use crate::outcome::{Counter, Reason, StallReason};
 
 /// A unit that is this busy is called the limit, as in Nsight Compute's own rule.
 const BUSY: f64 = 0.6;
@@ -15,26 +15,50 @@ const MOSTLY_FULL: f64 = 0.7;
 /// One kind of wait is named if warps spend this much of their time in it.
 const LONG_WAIT: f64 = 0.4;
 
+/// Some words on a limit, and the line that they name.
+pub struct Limit {
+    pub words: String,
+    pub place: Option<Place>,
+}
+
+impl Limit {
+    fn without_place(words: String) -> Self {
+        Self { words, place: None }
+    }
+}
+
 /// Returns the sentence on the limit, if the figures show one. `named` is what the sentence before it has said.
-pub fn describe(subject: &Subject, step: usize, named: Option<&Reason>) -> Option<String> {
+pub fn describe(subject: &Subject, step: usize, named: Option<&Reason>) -> Option<Limit> {
     let launch = subject.launches.get(step)?;
     let in_step = subject.in_step(step);
     let limit = busiest_unit(launch)
         .or_else(|| stated_work(subject))
         .or_else(|| idle_sms(launch))
+        .map(Limit::without_place)
         .or_else(|| latency(launch))
         .or_else(|| longest_wait(launch));
     if let Some(limit) = limit {
-        return Some(format!("Limited{in_step} by {limit}."));
+        return Some(Limit { words: format!("Limited{in_step} by {}.", limit.words), ..limit });
     }
     let profile = launch.figures.profile.as_ref()?;
     let line_of = |place: &Place| (place.file.clone(), place.line);
     let named_line = named.and_then(|reason| reason.place.as_ref()).map(line_of);
     match profile.findings.first() {
         Some(worst) if named_line.is_some() && worst.place.as_ref().map(line_of) == named_line => None,
-        Some(worst) => Some(format!("The most wasteful line{in_step}, by its counts: {}.", worst.message)),
-        None if subject.baseline.as_ref().is_some_and(|baseline| baseline.change.is_none()) => None,
-        None => Some(format!("By its counts, no line{in_step} wastes much memory traffic or many lanes.")),
+        Some(worst) => Some(Limit {
+            words: format!("The most wasteful line{in_step}, by its counts: {}.", worst.message),
+            place: worst.place.clone(),
+        }),
+        None if subject
+            .baseline
+            .as_ref()
+            .is_some_and(|baseline| baseline.change.is_none() && baseline.difference.is_none()) =>
+        {
+            None
+        }
+        None => Some(Limit::without_place(format!(
+            "By its counts, no line{in_step} wastes much memory traffic or many lanes."
+        ))),
     }
 }
 
@@ -86,29 +110,37 @@ fn idle_sms(launch: &Launch) -> Option<String> {
     Some(format!("idle SMs, which have no block for {} of the time", percent(1.0 - busy)))
 }
 
-fn latency(launch: &Launch) -> Option<String> {
+fn latency(launch: &Launch) -> Option<Limit> {
     let mut words = format!("latency: no unit is over {} busy", percent(launch.speed_of_light()?));
-    let Some(samples) = launch.stalls().map(|stalls| stalls.total()) else { return Some(words) };
-    let Some((reason, count)) = samples.leading() else { return Some(words) };
-    let share = count as f64 / samples.total() as f64;
-    if share >= LONG_WAIT {
-        words += &format!(", and {} of warps are {}", percent(share), reason.plain_words());
-        let mut by_line = BTreeMap::<_, f64>::new();
-        for blame in lines::blames(launch).into_iter().filter(|blame| blame.reason == reason) {
-            if let Some(place) = &blame.place {
-                *by_line.entry(lines::short(place)).or_default() += blame.share;
-            }
-        }
-        if let Some((line, _)) = by_line.into_iter().find(|(_, own)| *own > share / 2.0) {
-            words += &format!(", most at {line}");
+    let Some((reason, share)) = leading_stall(launch).filter(|(_, share)| *share >= LONG_WAIT) else {
+        return Some(Limit::without_place(words));
+    };
+    words += &format!(", and {} of warps are {}", percent(share), reason.plain_words());
+    let mut by_line = BTreeMap::<_, f64>::new();
+    for blame in lines::blames(launch).into_iter().filter(|blame| blame.reason == reason) {
+        if let Some(place) = blame.place {
+            *by_line.entry((place.file, place.line)).or_default() += blame.share;
         }
     }
-    Some(words)
+    let most = by_line.into_iter().find(|(_, own)| *own > share / 2.0);
+    let place = most.map(|((file, line), _)| Place::line(file, line));
+    if let Some(place) = &place {
+        words += &format!(", most at {}", place.without_folder());
+    }
+    Some(Limit { words, place })
 }
 
-fn longest_wait(launch: &Launch) -> Option<String> {
-    let (_, wait) = launch.timeline()?.longest_waits().into_iter().next()?;
-    let (share, kind, line) = (percent(wait.share), wait.kind.label(), lines::short(wait.place()));
-    (wait.share >= LONG_WAIT)
-        .then(|| format!("the {kind} at {line}, where warps spend {share} of their time"))
+/// Returns the commonest stall, with its share of the samples.
+fn leading_stall(launch: &Launch) -> Option<(StallReason, f64)> {
+    let samples = launch.stalls()?.total();
+    let (reason, count) = samples.leading()?;
+    Some((reason, count as f64 / samples.total() as f64))
+}
+
+fn longest_wait(launch: &Launch) -> Option<Limit> {
+    let waits = launch.timeline()?.longest_waits();
+    let (_, wait) = waits.first().filter(|(_, wait)| wait.share >= LONG_WAIT)?;
+    let (share, kind, line) = (percent(wait.share), wait.kind.label(), wait.place().without_folder());
+    let words = format!("the {kind} at {line}, where warps spend {share} of their time");
+    Some(Limit { words, place: Some(wait.place().clone()) })
 }

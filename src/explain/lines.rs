@@ -1,7 +1,6 @@
 //! Finds the line to name for a cause.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::Path;
 
 use super::Launch;
 use crate::diagnostic::Place;
@@ -30,12 +29,6 @@ pub struct Blame {
 enum Identity {
     Text(String),
     Number(String, u32),
-}
-
-/// Returns a place with no folder, as in `transpose.cu:21`.
-pub fn short(place: &Place) -> String {
-    let name = Path::new(&place.file).file_name().unwrap_or_default().display();
-    format!("{name}:{}", place.line)
 }
 
 /// Lists a launch's samples. It is empty if there are too few.

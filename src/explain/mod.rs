@@ -14,6 +14,7 @@ mod launch;
 mod limit;
 mod lines;
 mod pair;
+mod problem;
 mod shape;
 mod symptoms;
 #[cfg(test)]
@@ -22,6 +23,7 @@ mod tests;
 pub use self::counted::as_counters;
 pub use self::launch::{Launch, Places};
 use self::pair::{Candidate, Direction, Pair};
+pub use self::problem::difference;
 use crate::gpu::Gpu;
 use crate::measure::{Change, Verdict};
 use crate::outcome::{Cause, Ceilings, Explanation, Reason};
@@ -52,6 +54,8 @@ pub struct Baseline<'a> {
     pub name: String,
     pub launches: Vec<Launch<'a>>,
     pub change: Option<Change>,
+    /// This says how its inputs or sizes differ from the variant's, if they do.
+    pub difference: Option<String>,
 }
 
 /// What was found in one step.
@@ -71,7 +75,10 @@ pub fn explain(subject: &Subject) -> Explanation {
             _ => explain_counts(subject, baseline, &mut explanation),
         }
     }
-    explanation.limit = limit::describe(subject, explanation.step, explanation.reason());
+    if let Some(limit) = limit::describe(subject, explanation.step, explanation.reason()) {
+        explanation.limit = Some(limit.words);
+        explanation.limit_place = limit.place;
+    }
     explanation
 }
 
@@ -86,6 +93,10 @@ fn explain_time(
         Verdict::Slower => (Direction::Worse, "Slower"),
         _ => (Direction::Better, "Faster"),
     };
+    if let Some(difference) = &baseline.difference {
+        out.change = Some(format!("{word}, but on another problem: {difference}."));
+        return;
+    }
     if let Some([before, now]) = subject.differing_launch_counts(baseline) {
         out.change = Some(format!("{word}, and the number of launches went from {before} to {now}."));
         return;
@@ -142,6 +153,10 @@ fn timed_pair<'a>(
 /// Says what is counted differently, both for the worse and for the better, with no word of time.
 fn explain_counts(subject: &Subject, baseline: &Baseline, out: &mut Explanation) {
     let name = &baseline.name;
+    if let Some(difference) = &baseline.difference {
+        out.change = Some(format!("Not compared with {name}, because {difference}."));
+        return;
+    }
     if let Some([before, now]) = subject.differing_launch_counts(baseline) {
         out.change =
             Some(format!("Counted against {name}: the number of launches went from {before} to {now}."));
@@ -188,7 +203,7 @@ fn all_candidates(pair: &Pair) -> Vec<Candidate> {
 /// Returns a reason as a clause that ends with its line.
 pub fn with_place(reason: &Reason) -> String {
     match &reason.place {
-        Some(place) => format!("{}, at {}", reason.words, lines::short(place)),
+        Some(place) => format!("{}, at {}", reason.words, place.without_folder()),
         None => reason.words.clone(),
     }
 }

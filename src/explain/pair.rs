@@ -227,7 +227,7 @@ impl<'a> Pair<'a> {
             None => self.reason(
                 cause,
                 basis,
-                format!("{words}, at the baseline's {}", lines::short(&place)),
+                format!("{words}, at the baseline's {}", place.without_folder()),
                 None,
             ),
         }

@@ -22,6 +22,8 @@ pub struct Explanation {
     pub change: Option<String>,
     /// This is a sentence on what limits the launch.
     pub limit: Option<String>,
+    /// This is the line that `limit` names, if it names one.
+    pub limit_place: Option<Place>,
     /// The first of these is the one that `change` names. Each is large enough to account for the change.
     pub reasons: Vec<Reason>,
     /// This is the position of the step that the sentences are about.
@@ -65,8 +67,9 @@ pub enum Cause {
     Waiting,
 }
 
-/// Where a figure comes from.
+/// Where a figure comes from. JSON documents have these names, so they never change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Basis {
     Counters,
     Stalls,
@@ -136,16 +139,6 @@ impl Cause {
 }
 
 impl Basis {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Counters => "counters",
-            Self::Stalls => "stalls",
-            Self::Timeline => "timeline",
-            Self::Profile => "profile",
-            Self::Compiler => "compiler",
-        }
-    }
-
     /// Returns whether the figure was taken from a running GPU.
     pub fn is_measured(self) -> bool {
         !matches!(self, Self::Profile | Self::Compiler)

@@ -97,6 +97,7 @@ impl VariantResult {
         let mut places = Vec::from_iter(self.diagnostics.iter_mut().flat_map(Diagnostic::places_mut));
         if let Some(explanation) = &mut self.explanation {
             places.extend(explanation.reasons.iter_mut().flat_map(|reason| &mut reason.place));
+            places.extend(&mut explanation.limit_place);
             places.extend(explanation.missing.iter_mut().flat_map(Diagnostic::places_mut));
         }
         for LaunchReport { profile, timeline, stalls, .. } in &mut self.launches {

@@ -6,7 +6,7 @@ use super::roofline::Placement;
 use super::words;
 use crate::gpu::{Geometry, Occupancy};
 use crate::measure::Verdict;
-use crate::outcome::{DeviceInfo, LaunchReport, VariantResult};
+use crate::outcome::{DeviceInfo, LaunchReport, OutputChange, VariantResult};
 use crate::plan::Variant;
 use crate::text::counted;
 
@@ -19,6 +19,9 @@ pub fn reason(result: &VariantResult) -> Option<String> {
     }
     let before = &contrast.baseline_launches;
     let mut changes = Vec::new();
+    if contrast.output == OutputChange::NotComparable {
+        changes.push("the buffers' sizes or initial values".into());
+    }
     if before.len() == result.launches.len() {
         changes.extend(words::resource_changes(result));
         for (before, launch) in before.iter().zip(&result.launches) {
@@ -71,12 +74,7 @@ pub fn rates(device: Option<&DeviceInfo>, variant: &Variant, result: &VariantRes
 pub fn launch_notes(device: &DeviceInfo, launch: &LaunchReport) -> Vec<String> {
     let LaunchReport { geometry, resources, occupancy, .. } = launch;
     let gpu = &device.gpu;
-    let mut notes = vec![format!(
-        "occupancy {}, {}/SM, limited by {}",
-        words::occupancy(occupancy.fraction(), resources.registers()),
-        counted(occupancy.blocks_per_sm, "block"),
-        words::limiters(occupancy).join(" and ")
-    )];
+    let mut notes = vec![words::occupancy_and_limit(launch)];
     let blocks = geometry.grid.count();
     if blocks < gpu.sms.into() {
         notes.push(format!(

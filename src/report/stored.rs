@@ -31,7 +31,7 @@ fn plain_time(time: &str) -> String {
     time.replace('T', " ").replace('Z', "")
 }
 
-/// Describes one record: its label, settings, times, files and errors.
+/// Describes one record: its label, settings, times, files, errors and counters.
 pub fn record(id: u64, record: &Record, label: &Label) -> Vec<String> {
     let mut rows = vec![(
         "run".to_owned(),
@@ -40,6 +40,7 @@ pub fn record(id: u64, record: &Record, label: &Label) -> Vec<String> {
     let labels = [("name", &label.name), ("note", &label.note)];
     rows.extend(labels.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value.clone()?))));
     rows.extend(diff::settings(record));
+    let mut counted = Vec::new();
     for variant in &record.variants {
         if let Some(timing) = &variant.timing
             && let Some(summary) = timing.summary()
@@ -51,14 +52,16 @@ pub fn record(id: u64, record: &Record, label: &Label) -> Vec<String> {
             let Some(stored) = &launch.counters else { continue };
             let scope = step_scope(step, variant.launches.len() == 1);
             for [label, value, ..] in counters::rows(&Counters::from(stored), None) {
-                rows.push((with_variant_name(variant.name.as_deref(), &format!("{scope}{label}")), value));
+                counted.push([with_variant_name(variant.name.as_deref(), &format!("{scope}{label}")), value]);
             }
         }
     }
     rows.extend(record.files_on_disk().map(|file| ("file".into(), file.path.clone())));
     let problems = record.problems.iter().chain(record.variants.iter().flat_map(|variant| &variant.problems));
     rows.extend(problems.map(|problem| ("problem".into(), problem.clone())));
-    text::columns(&rows.into_iter().map(<[String; 2]>::from).collect::<Vec<_>>())
+    // The counters are aligned apart, because their long labels would push the settings off a narrow screen.
+    [text::columns(&Vec::from_iter(rows.into_iter().map(<[String; 2]>::from))), text::columns(&counted)]
+        .concat()
 }
 
 /// Describes how two records differ. Only the lines of a source's diff start with `+`, `-` or `@@`, so a caller can

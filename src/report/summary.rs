@@ -157,13 +157,7 @@ fn labelled(label: &str, lines: impl IntoIterator<Item = String>) -> Vec<String>
 }
 
 fn occupancy(launch: &LaunchReport) -> String {
-    let occupancy = &launch.occupancy;
     let used = words::resource_counts(&launch.resources).into_iter().filter(|(_, count)| *count > 0);
     let resources: String = used.map(|(name, count)| format!(", {name} {count}")).collect();
-    format!(
-        "occupancy {}, {}/SM, limited by {}{resources}",
-        words::occupancy(occupancy.fraction(), launch.resources.registers()),
-        counted(occupancy.blocks_per_sm, "block"),
-        words::limiters(occupancy).join(" and ")
-    )
+    words::occupancy_and_limit(launch) + &resources
 }

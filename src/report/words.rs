@@ -3,7 +3,9 @@
 use crate::diagnostic::Status;
 use crate::gpu::{Occupancy, Resources, VendorResources};
 use crate::measure::{Change, Summary, Verdict};
-use crate::outcome::{Assurance, Ceilings, CheckReport, Clocks, DeviceInfo, OutputChange, VariantResult};
+use crate::outcome::{
+    Assurance, Ceilings, CheckReport, Clocks, DeviceInfo, LaunchReport, OutputChange, VariantResult,
+};
 use crate::plan::{Tolerance, Work};
 use crate::text;
 
@@ -124,6 +126,16 @@ pub fn percent(fraction: f64) -> String {
 pub fn occupancy(fraction: f64, registers: Option<u32>) -> String {
     let bound = if registers.is_none() { "at most " } else { "" };
     format!("{bound}{}", percent(fraction))
+}
+
+/// Describes a launch's occupancy, as in `occupancy 50%, 4 blocks/SM, limited by registers`.
+pub fn occupancy_and_limit(launch: &LaunchReport) -> String {
+    format!(
+        "occupancy {}, {}/SM, limited by {}",
+        occupancy(launch.occupancy.fraction(), launch.resources.registers()),
+        text::counted(launch.occupancy.blocks_per_sm, "block"),
+        limiters(&launch.occupancy).join(" and ")
+    )
 }
 
 /// Returns the names of the resources that allow the fewest blocks.

@@ -240,3 +240,18 @@ fn with_no_baseline_the_limit_is_named() {
     assert_eq!(limit(marked), "Limited by the barrier at k.cu:6, where warps spend 60% of their time.");
     assert_eq!(limit(slack.without_counters()), "");
 }
+
+#[test]
+fn a_limit_gives_the_line_that_it_names() {
+    let waiting = healthy().taking(200.0);
+    let sampled =
+        waiting.clone().stalled(&[(5, StallReason::LongScoreboard, 70), (7, StallReason::Selected, 30)]);
+    let marked = waiting.without_counters().marked(1.0, &[(11, WaitKind::Barrier, 0.6)]);
+    for (kernel, line) in [(sampled, Some(5)), (marked, Some(11)), (healthy(), None)] {
+        let found = explain_steps(&[], &[kernel]);
+        assert_eq!(found.limit_place.as_ref().map(|place| place.line), line, "{:?}", found.limit);
+        // An untrusted bundle's places are confined through this list.
+        let mut result = crate::outcome::VariantResult { explanation: Some(found), ..Default::default() };
+        assert_eq!(result.places_mut().first().map(|place| place.line), line);
+    }
+}

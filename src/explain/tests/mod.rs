@@ -212,7 +212,12 @@ fn explain_steps(before: &[Kernel], now: &[Kernel]) -> Explanation {
             clock_mhz: Some(CLOCK_MHZ),
         }),
         work: Work::default(),
-        baseline: (!before.is_empty()).then(|| Baseline { name: "run 1".into(), launches: earlier, change }),
+        baseline: (!before.is_empty()).then(|| Baseline {
+            name: "run 1".into(),
+            launches: earlier,
+            change,
+            difference: None,
+        }),
     })
 }
 

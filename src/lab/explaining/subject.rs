@@ -106,7 +106,8 @@ impl<'a> Compared<'a> {
             let loaded = contrast.baseline_launches.iter().zip(&contrast.baseline_resources);
             let loaded = loaded.map(|((geometry, occupancy), resources)| (*geometry, *resources, occupancy));
             let launches = target.launches(loaded, &baseline_figures, result);
-            Baseline { name: report.baseline_name(), launches, change: contrast.change }
+            let difference = explain::difference(target.variant, self.own.variant);
+            Baseline { name: report.baseline_name(), launches, change: contrast.change, difference }
         });
         let times = result.timing.as_ref().map(|timing| Times {
             total_us: timing.summary.median,

@@ -107,19 +107,20 @@ impl Tool for Explain {
         if let Some(device) = report.device.as_ref().filter(|_| !report.results.is_empty()) {
             let only =
                 self.variant.as_deref().map(|name| super::find_variant(&report, Some(name))).transpose()?;
-            for (position, (variant, result)) in report.variants().enumerate() {
-                if only.is_none_or(|only| only.0 == position) {
-                    for (position, (step, launch)) in variant.steps.iter().zip(&result.launches).enumerate() {
-                        let mut described = Launch::of(device, variant, step, launch);
-                        if let Some(found) = &result.explanation {
-                            described.add_explanation(found, position);
-                        }
-                        launches.push(described);
+            for (variant_position, (variant, result)) in report.variants().enumerate() {
+                if only.is_some_and(|only| only.0 != variant_position) {
+                    continue;
+                }
+                for (position, (step, launch)) in variant.steps.iter().zip(&result.launches).enumerate() {
+                    let mut described = Launch::of(device, variant, step, launch);
+                    if let Some(found) = &result.explanation {
+                        described.add_explanation(found, position);
                     }
-                    for unknown in speed::unknowns(device, result).iter().map(|unknown| clipped(unknown)) {
-                        if !not_known.contains(&unknown) {
-                            not_known.push(unknown);
-                        }
+                    launches.push(described);
+                }
+                for unknown in speed::unknowns(device, result).iter().map(|unknown| clipped(unknown)) {
+                    if !not_known.contains(&unknown) {
+                        not_known.push(unknown);
                     }
                 }
             }

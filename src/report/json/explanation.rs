@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::outcome;
+use crate::outcome::{self, Basis};
 use crate::report::explanation::remedy;
 
 #[derive(Serialize)]
@@ -23,7 +23,7 @@ pub struct Explanation {
 #[derive(Serialize)]
 struct Reason {
     cause: &'static str,
-    basis: &'static str,
+    basis: Basis,
     worse: bool,
     words: String,
     file: Option<String>,
@@ -52,11 +52,22 @@ impl From<&outcome::Reason> for Reason {
     fn from(reason: &outcome::Reason) -> Self {
         Self {
             cause: reason.cause.name(),
-            basis: reason.basis.name(),
+            basis: reason.basis,
             worse: reason.is_for_the_worse,
             words: reason.words.clone(),
             file: reason.place.as_ref().map(|place| place.file.clone()),
             line: reason.place.as_ref().map(|place| place.line),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Basis::*;
+
+    #[test]
+    fn each_basis_has_the_name_that_the_manual_gives() {
+        let names = serde_json::to_string(&[Counters, Stalls, Timeline, Profile, Compiler]).unwrap();
+        assert_eq!(names, r#"["counters","stalls","timeline","profile","compiler"]"#);
     }
 }

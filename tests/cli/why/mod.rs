@@ -43,6 +43,31 @@ fn the_cpu_device_speaks_of_counts_in_text_json_and_the_brief() {
 }
 
 #[test]
+fn counts_are_compared_only_on_the_same_problem() {
+    let folder = Folder::with_examples();
+    let workspace = folder.read("workspaces/transpose.yaml");
+    let workspace =
+        workspace.replace("columns: 1024}", "columns: 1024, scale: 1, blocks: 1}").replace("1024", "64");
+    let workspace = workspace.replace("\"sin(", "\"scale * sin(");
+    let workspace =
+        workspace.replace("expect:", "  partial: {type: f32, shape: blocks, init: zeros}\nexpect:");
+    for (vars, expected) in [
+        ("rows: 128", "Not compared with tiled, because `a` went from f32[64, 64] to f32[128, 64]."),
+        ("scale: 2", "Not compared with tiled, because `a` starts with other values."),
+        ("blocks: 2", "Counted against tiled: global stores are uncoalesced"),
+    ] {
+        let variants = format!("variants:\n  tiled: {{}}\n  naive: {{entry: naive, vars: {{{vars}}}}}\n");
+        folder.write("workspaces/w.yaml", format!("{workspace}{variants}"));
+        let document = folder.klab(&words("run workspaces/w.yaml --counters --json")).exits(0).json();
+        let explanation = &document["runs"][1]["explanation"];
+        assert!(explanation["change"].as_str().unwrap().starts_with(expected), "{explanation}");
+        assert_eq!(explanation["cause"].is_null(), expected.starts_with("Not"), "{explanation}");
+    }
+    let brief = folder.klab(&words("run workspaces/w.yaml --json --brief")).exits(0);
+    brief.says("what differs: the buffers' sizes or initial values");
+}
+
+#[test]
 fn a_plain_run_starts_no_profiler() {
     let folder = folder_with_variants();
     let log = |flags: &str| {
