@@ -8,28 +8,24 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ratatui::layout::Rect;
-use ratatui::style::Color;
 
 use super::chrome::problem::Problem;
 use super::chrome::{verdict, why};
 use super::file::WorkspaceFile;
 use super::layout::{Layout, LayoutRequest};
+use super::notice::Notice;
 use super::overlays::Overlay;
 use super::panes::{Pane, Panes, timing};
 use super::previews::Previews;
 use super::results::Results;
-use super::theme;
 use super::verifying::{self, Verifying};
-use crate::diagnostic::{Place, Severity};
+use crate::diagnostic::Place;
 use crate::lab::{self, Command, Event, Report};
-use crate::report::diagnostics::message_with_help;
 use crate::store::LoadedRecord;
 use crate::worker::Route;
 
 const SPINNER: [&str; 4] = ["◐", "◓", "◑", "◒"];
 const SPINNER_FRAME: Duration = Duration::from_millis(100);
-const NOTICE_DURATION: Duration = Duration::from_secs(3);
-const ERROR_DURATION: Duration = Duration::from_secs(10);
 
 /// The step that applies a background task's result to the state, on the UI thread.
 pub type Continuation = Box<dyn FnOnce(&mut App) + Send>;
@@ -48,13 +44,6 @@ pub enum Effect {
     Repaint,
     Suspend,
     Quit,
-}
-
-/// A message that stays in the footer until it expires or a key is pressed.
-pub struct Notice {
-    pub text: String,
-    pub color: Color,
-    expires_at: Instant,
 }
 
 /// Everything that the UI knows and shows.
@@ -176,8 +165,7 @@ impl App {
                 self.problem = Problem::of(&self.results);
                 self.revealed = self.panes.on_new_report(&self.results);
             }
-            Event::Notice(notice) if notice.severity == Severity::Note => self.notify(&notice.message),
-            Event::Notice(notice) => self.notify_error(message_with_help(notice)),
+            Event::Notice(notice) => self.notice = Some(Notice::of(notice)),
             _ => {}
         }
         verifying::on_event(self, &event);
@@ -235,20 +223,12 @@ impl App {
 
     /// Shows a message in the footer.
     pub fn notify(&mut self, text: impl Into<String>) {
-        self.notice = Some(Notice {
-            text: text.into(),
-            color: theme::VALUE,
-            expires_at: Instant::now() + NOTICE_DURATION,
-        });
+        self.notice = Some(Notice::note(text.into()));
     }
 
     /// Shows an error in the footer.
     pub fn notify_error(&mut self, text: impl std::fmt::Display) {
-        self.notice = Some(Notice {
-            text: format!("✗ {text}"),
-            color: theme::BAD,
-            expires_at: Instant::now() + ERROR_DURATION,
-        });
+        self.notice = Some(Notice::error(text));
     }
 
     /// Shows an action's message of success, or its error, in the footer.

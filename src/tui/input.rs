@@ -89,7 +89,7 @@ impl App {
             } else if slot.inside().contains(position) {
                 (spec.click)(self, position);
             }
-            let tab = tabs::of_panes(&slot).into_iter().find(|tab| tab.area.contains(position));
+            let tab = tabs::of_panes(self, &slot).into_iter().find(|tab| tab.area.contains(position));
             self.set_focus(tab.map_or(slot.shown, |tab| slot.tabs[tab.index]));
         }
     }

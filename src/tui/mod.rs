@@ -21,6 +21,7 @@ mod keys;
 mod layout;
 mod motion;
 mod new_file;
+mod notice;
 mod overlays;
 mod panes;
 mod picker;

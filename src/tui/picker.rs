@@ -12,7 +12,7 @@ use super::overlays::prompt::{self, Prompt};
 use super::widgets::TextBox;
 use crate::diagnostic::Failure;
 use crate::log::LogFailure;
-use crate::report::diagnostics::first_message;
+use crate::report::diagnostics::{SourceFiles, first_message};
 use crate::store::{self, LoadedRecord, bundle};
 use crate::workspace::{self, Document};
 use crate::{lab, scaffold};
@@ -23,6 +23,8 @@ const MAX_DEPTH: usize = 3;
 const ALWAYS_SEARCHED_DEPTH: usize = 1;
 /// The search of deeper folders stops after this long, since a home folder may be on a slow mount.
 const SEARCH_TIME_LIMIT: Duration = Duration::from_millis(300);
+/// Only this many Python files, the shallowest, are read to see whether they hold a kernel.
+const MAX_PYTHON_FILES: usize = 200;
 const SKIPPED_FOLDERS: [&str; 3] = ["target", "node_modules", "site-packages"];
 const KERNEL_EXTENSIONS: [&str; 6] = ["ptx", "cu", "cubin", "fatbin", "hip", "hsaco"];
 /// Examples are written here, so that they do not litter the current folder.
@@ -42,6 +44,7 @@ pub fn open(app: &mut App) {
             .filter(|path| has_extension_in(path, &KERNEL_EXTENSIONS))
             .map(|path| item(path, "a kernel".into())),
     );
+    items.extend(triton_files(&files).map(|path| item(path, "a Triton kernel".into())));
     items.extend(
         files.iter().filter(|path| bundle::has_extension(path)).map(|path| item(path, "a bundle".into())),
     );
@@ -142,6 +145,17 @@ fn files_under(root: &Path) -> Vec<PathBuf> {
     files
 }
 
+/// Lists the Python files that seem to define a kernel.
+fn triton_files(files: &[PathBuf]) -> impl Iterator<Item = &PathBuf> {
+    let defines_kernel = |path: &&PathBuf| {
+        let mut sources = SourceFiles::default();
+        let text = sources.text(&path.to_string_lossy()).unwrap_or_default();
+        text.contains("@triton.jit") || text.contains("@gluon.jit")
+    };
+    let python = files.iter().filter(|path| has_extension_in(path, &["py"]));
+    python.take(MAX_PYTHON_FILES).filter(defines_kernel)
+}
+
 fn has_extension_in(path: &Path, extensions: &[&str]) -> bool {
     path.extension()
         .is_some_and(|extension| extensions.iter().any(|known| extension.eq_ignore_ascii_case(known)))
@@ -161,4 +175,23 @@ fn describe_workspace(path: &Path) -> Option<String> {
     let comment = comments.find(|comment| !comment.contains("$schema")).map(String::from);
     let kernel = || Some(Document::parse("", text).ok()?.get(&["kernel"])?.value?.to_owned());
     Some(comment.or_else(kernel).unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_python_files_with_a_kernel_are_offered() {
+        let folder = tempfile::tempdir().unwrap();
+        let kernel = "@triton.jit\ndef add(x): pass\n";
+        let files = [("ops.py", kernel), ("train.py", "import triton\n"), ("notes.md", kernel)].map(
+            |(name, text)| {
+                let path = folder.path().join(name);
+                fs::write(&path, text).unwrap();
+                path
+            },
+        );
+        assert_eq!(Vec::from_iter(triton_files(&files)), [&files[0]]);
+    }
 }

@@ -8,6 +8,7 @@ use ratatui::text::Span;
 
 use crate::diagnostic::{Severity, Status};
 use crate::measure::Verdict;
+use crate::outcome::Assurance;
 
 pub const ACCENT: Color = Color::Indexed(33);
 pub const GOOD: Color = Color::Indexed(35);
@@ -52,6 +53,11 @@ pub fn of_status(status: Status) -> (&'static str, Color) {
         Status::Failed | Status::Invalid | Status::Faulted => ("✗", BAD),
         Status::Unavailable => ("!", WARNING),
     }
+}
+
+/// Works like `of_status`, but a weak check is a warning, although its run passed.
+pub fn of_outcome(status: Status, assurance: Assurance) -> (&'static str, Color) {
+    if status == Status::Passed && assurance == Assurance::Weak { ("!", WARNING) } else { of_status(status) }
 }
 
 /// Returns the sign and the colour of a severity.

@@ -17,8 +17,9 @@ const MAX_NOTICE_LINES: usize = 3;
 pub fn draw(app: &App, buffer: &mut Buffer, area: Rect) {
     if let Some(notice) = &app.notice {
         // A long notice grows upwards, so that its remedy is not cut off.
-        let lines = widgets::wrapped(&notice.text, usize::from(area.width).saturating_sub(2));
-        let above = (lines.len().clamp(1, MAX_NOTICE_LINES) as u16 - 1).min(area.y);
+        let columns = usize::from(area.width).saturating_sub(2);
+        let lines = widgets::wrapped_to(&notice.text, columns, MAX_NOTICE_LINES);
+        let above = (lines.len().saturating_sub(1) as u16).min(area.y);
         let padded = |line: String| Line::from(widgets::padded(&format!(" {line}"), area.width.into()));
         let area = Rect { y: area.y - above, height: above + 1, ..area };
         buffer.set_style(area, ratatui::style::Style::reset().fg(notice.color));

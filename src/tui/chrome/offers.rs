@@ -7,7 +7,7 @@ use crate::measure::Verdict;
 use crate::outcome::{Assurance, Cause, DeviceInfo, Explanation, VariantResult};
 use crate::tui::app::App;
 use crate::tui::overlays::debugging;
-use crate::tui::panes::Pane;
+use crate::tui::panes::{Pane, code};
 use crate::tui::verifying::Verifying;
 
 /// More would leave no room for the focused pane's keys in 80 columns.
@@ -31,19 +31,26 @@ pub fn of(app: &App) -> Vec<Hint> {
 }
 
 fn for_problem(app: &App) -> Vec<Hint> {
-    let mut offers = vec![("!", "go to problem")];
+    let Some(report) = &app.results.latest else { return Vec::new() };
     let has_incident = debugging::has_incident(app);
-    if has_incident {
-        offers.push(("W", "debug the warp"));
+    // A GPU seldom says which line faulted, and `!` would then lead only to the workspace.
+    let is_unlocated_fault = report.status == Status::Faulted
+        && report.device.as_ref().is_some_and(DeviceInfo::is_gpu)
+        && code::error_place_in_code(&app.results).is_none();
+    let mut offers = Vec::new();
+    if is_unlocated_fault && has_incident {
+        offers.push(("W", "find the line"));
+    } else {
+        offers.push(("!", "go to problem"));
+        if has_incident {
+            offers.push(("W", "debug the warp"));
+        }
     }
-    let Some(report) = &app.results.latest else { return offers };
     // The Buffers pane has a key of its own for a trace.
     if report.status == Status::Failed && app.focus() != Pane::Buffers {
         offers.push(("O", "trace"));
     }
-    // A GPU does not say which line faulted, and a wrong answer may come from a race.
-    let is_on_gpu = report.device.as_ref().is_some_and(DeviceInfo::is_gpu);
-    let is_unlocated_fault = report.status == Status::Faulted && is_on_gpu && !has_incident;
+    // A wrong answer may come from a race.
     if (report.status == Status::Failed || is_unlocated_fault) && !app.options.run.sanitize {
         offers.push(("S", "sanitizer"));
     }

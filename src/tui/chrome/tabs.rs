@@ -12,6 +12,11 @@ use crate::tui::panes::{Modes, Pane};
 use crate::tui::theme;
 use crate::tui::widgets::{self, put};
 
+const CAPTION_SEPARATOR: &str = " · ";
+
+/// The words of a row of tabs, each with its tab's index.
+type Labels = Vec<(usize, String)>;
+
 /// A label on a frame that can be clicked.
 pub struct Tab {
     pub area: Rect,
@@ -22,11 +27,10 @@ pub struct Tab {
 }
 
 pub fn draw(app: &App, buffer: &mut Buffer, slot: &Slot) {
-    let spec = slot.shown.spec();
     let focused = app.focus() == slot.shown;
     let active =
         if focused { Style::new().fg(theme::ACCENT).bold() } else { Style::new().fg(Color::Reset).bold() };
-    let panes = of_panes(slot);
+    let panes = of_panes(app, slot);
     let used = panes.last().map_or(0, |tab| tab.area.right() - slot.area.x - 1);
     let mut draw_tab = |tab: Tab, underline_active: bool| {
         put(buffer, tab.area, tab.text.as_str());
@@ -43,31 +47,48 @@ pub fn draw(app: &App, buffer: &mut Buffer, slot: &Slot) {
     }
 
     let rest = widgets::indented(edge(slot, 0), used.into());
-    if spec.shows_results && app.results.stale().is_some() {
-        return widgets::put_right(buffer, rest, " stale ".fg(theme::WARNING));
-    }
-    let caption = (spec.caption)(app);
+    let (caption, color) = caption(app, slot);
     let room = usize::from(rest.width).saturating_sub(2);
-    let caption = widgets::whole_parts(&caption, " · ", room);
+    let caption = widgets::whole_parts(&caption, CAPTION_SEPARATOR, room);
     if (1..=room).contains(&widgets::width(caption)) {
-        widgets::put_right(buffer, rest, format!(" {caption} ").fg(theme::MUTED));
+        widgets::put_right(buffer, rest, format!(" {caption} ").fg(color));
     }
 }
 
-/// Returns the tabs of a slot's panes. If the names do not fit, the hidden panes show only their numbers.
-pub fn of_panes(slot: &Slot) -> Vec<Tab> {
+/// Returns the words for the top right of a slot's frame, and their colour.
+fn caption(app: &App, slot: &Slot) -> (String, Color) {
+    let spec = slot.shown.spec();
+    if spec.shows_results && app.results.stale().is_some() {
+        ("stale".into(), theme::WARNING)
+    } else {
+        ((spec.caption)(app), theme::MUTED)
+    }
+}
+
+/// Returns the tabs of a slot's panes. Hidden panes lose their names, from the right, until the tabs fit beside the
+/// first part of the caption.
+pub fn of_panes(app: &App, slot: &Slot) -> Vec<Tab> {
     let active = slot.tabs.iter().position(|pane| *pane == slot.shown).unwrap_or(0);
-    let labels = |named: bool| {
-        let label = |pane: &Pane| {
-            if named || *pane == slot.shown {
+    let labels = |named: usize| {
+        let label = |(index, pane): (usize, &Pane)| {
+            if index < named || index == active {
                 format!("{} {}", pane.number(), pane.spec().name)
             } else {
                 pane.number().to_string()
             }
         };
-        slot.tabs.iter().map(label).enumerate().collect()
+        slot.tabs.iter().enumerate().map(label).enumerate().collect()
     };
-    place_tabs(edge(slot, 0), [labels(true), labels(false)], active)
+    let edge = edge(slot, 0);
+    let (caption, _) = caption(app, slot);
+    let caption_width = match widgets::width(widgets::whole_parts(&caption, CAPTION_SEPARATOR, 0)) {
+        0 => 0,
+        width => width + 2,
+    };
+    let choices = || (0..=slot.tabs.len()).rev().map(labels);
+    // A caption that would not fit in any case takes no name away.
+    let beside_caption = choices().find(|labels: &Labels| width(labels) + caption_width <= edge.width.into());
+    place_tabs(edge, beside_caption.into_iter().chain(choices()), active)
 }
 
 /// Returns the tabs of the shown pane's modes: as many around the active one as fit, with an arrow to the next
@@ -94,18 +115,14 @@ fn edge(slot: &Slot, row: usize) -> Rect {
     widgets::row(slot.area, row).inner(Margin::new(1, 0))
 }
 
-/// Lays out the first choice of labels that fits on `edge`, or else the last. Each label comes with its tab's
-/// index.
-fn place_tabs(
-    mut edge: Rect,
-    choices: impl IntoIterator<Item = Vec<(usize, String)>>,
-    active: usize,
-) -> Vec<Tab> {
+fn width(labels: &Labels) -> usize {
+    labels.iter().map(|(_, label)| widgets::width(label) + 2).sum()
+}
+
+/// Lays out the first choice of labels that fits on `edge`, or else the last.
+fn place_tabs(mut edge: Rect, choices: impl Iterator<Item = Labels>, active: usize) -> Vec<Tab> {
     let room = usize::from(edge.width);
-    let fits = |labels: &[(usize, String)]| {
-        labels.iter().map(|(_, label)| widgets::width(label) + 2).sum::<usize>() <= room
-    };
-    let labels = choices.into_iter().reduce(|best, next| if fits(&best) { best } else { next });
+    let labels = choices.reduce(|best, next| if width(&best) <= room { best } else { next });
     let tab = |(index, label)| {
         let text = format!(" {label} ");
         let area = Rect { width: (widgets::width(&text) as u16).min(edge.width), ..edge };

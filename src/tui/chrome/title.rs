@@ -3,7 +3,7 @@
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Stylize;
-use ratatui::text::Line;
+use ratatui::text::{Line, Span};
 
 use crate::lab::Phase;
 use crate::report::words;
@@ -46,22 +46,25 @@ fn state(app: &App) -> Line<'static> {
     if app.paused {
         line.push_span(theme::badged("paused", theme::WARNING));
     }
-    line.extend(verifying::label(app));
+    let mut parts = Vec::from_iter(verifying::label(app));
     let modes = [
         (app.pinned, " pinned"),
         (app.options.run.sanitize, " sanitizer"),
         (app.options.run.profile, " profile"),
     ];
-    line.extend(modes.into_iter().filter(|(enabled, _)| *enabled).map(|(_, name)| name.fg(theme::SPECIAL)));
+    parts.extend(modes.into_iter().filter(|(enabled, _)| *enabled).map(|(_, name)| name.fg(theme::SPECIAL)));
     if let Some(phase) = app.results.phase.filter(|_| !app.results.awaiting()) {
         let doing = if phase == Phase::Explaining { "explaining" } else { "sampling" };
-        line.push_span(format!(" {} {doing}", app.spinner()).fg(theme::ACCENT));
+        parts.push(format!(" {} {doing}", app.spinner()).fg(theme::ACCENT));
     }
     if let Some(report) = &app.results.latest {
         let latency = text::microseconds(report.latency.as_secs_f64() * 1e6);
-        // The dot is needed because `pinned run 3` would name the wrong run.
+        parts.push(format!(" run {} in {latency} ", report.number).fg(theme::MUTED));
+    }
+    // Without the dots, `pinned run 3` would name the wrong run.
+    for part in parts {
         let dot = if line.spans.is_empty() { "" } else { " ·" };
-        line.push_span(format!("{dot} run {} in {latency} ", report.number).fg(theme::MUTED));
+        line.push_span(Span::styled(format!("{dot}{}", part.content), part.style));
     }
     line
 }

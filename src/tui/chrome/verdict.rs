@@ -56,12 +56,9 @@ fn badge(app: &App) -> Option<Span<'static>> {
         (Some(report), _) if report.status == Status::Passed && app.verifying.has_found_failure() => {
             ("✗ fails a trial".into(), theme::BAD)
         }
-        (Some(report), _)
-            if report.status == Status::Passed && results::assurance(report) == Assurance::Weak =>
-        {
-            (verdict(report).into(), theme::WARNING)
+        (Some(report), _) => {
+            (verdict(report).into(), theme::of_outcome(report.status, results::assurance(report)).1)
         }
-        (Some(report), _) => (verdict(report).into(), theme::of_status(report.status).1),
         (None, _) if results.started > 0 => ("■ cancelled".into(), theme::WARNING),
         (None, _) if app.file.is_none() => return None,
         (None, _) => (format!("{} starting", app.spinner()), theme::ACCENT),
@@ -99,7 +96,7 @@ fn facts(app: &App) -> Vec<Span<'static>> {
 fn result_facts(selection: Selection, result: &VariantResult) -> Vec<Span<'static>> {
     let mut facts: Vec<Span> = Vec::new();
     if let Some(name) = &selection.variant.name {
-        let (sign, color) = theme::of_status(result.status);
+        let (sign, color) = theme::of_outcome(result.status, result.assurance());
         facts.push(format!("{sign} {name}").fg(color));
     }
     facts.extend(result.timing.as_ref().map(|timing| words::time(&timing.summary).bold()));
@@ -116,9 +113,14 @@ fn result_facts(selection: Selection, result: &VariantResult) -> Vec<Span<'stati
     }
     facts.extend(result.groups.iter().map(|group| groups::rounds(group).into()));
     let output = result.contrast.as_ref().map(|contrast| &contrast.output);
-    // Where the checks pass, a changed output is no cause for alarm.
     let passed_checks = result.status == Status::Passed && result.assurance() == Assurance::Checked;
-    let warn_of_output = !passed_checks && matches!(output, Some(OutputChange::Changed(_)));
+    let warn_of_output = match output {
+        // Where the checks pass, a changed output is no cause for alarm.
+        Some(OutputChange::Changed(_)) => !passed_checks,
+        // Other inputs may be all that changed the time.
+        Some(OutputChange::NotComparable) => result.has_changed_speed(),
+        _ => false,
+    };
     if warn_of_output {
         facts.extend(output.map(|output| words::output(output).fg(theme::WARNING)));
     }

@@ -12,7 +12,7 @@ use super::scroll::Scroll;
 use super::{Flow, Overlay};
 use crate::diagnostic::{Diagnostic, Status};
 use crate::lab::Verification;
-use crate::outcome::{Assurance, VariantResult};
+use crate::outcome::VariantResult;
 use crate::report::{self, words};
 use crate::tui::app::App;
 use crate::tui::chrome::footer::Hint;
@@ -64,8 +64,7 @@ impl Outcome {
 }
 
 fn verdict(status: Status, result: Option<&VariantResult>, variant: Option<&str>) -> Line<'static> {
-    let is_weak = status == Status::Passed && result.is_some_and(|it| it.assurance() == Assurance::Weak);
-    let color = if is_weak { theme::WARNING } else { theme::of_status(status).1 };
+    let color = theme::of_outcome(status, result.map(VariantResult::assurance).unwrap_or_default()).1;
     widgets::shown(&words::with_variant_name(variant, words::outcome(status, result))).fg(color).bold().into()
 }
 

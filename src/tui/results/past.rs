@@ -1,14 +1,16 @@
 //! What the Timing pane's history keeps of each earlier run.
 
-use super::median_us;
+use super::{assurance, median_us};
 use crate::diagnostic::Status;
 use crate::lab::Report;
+use crate::outcome::Assurance;
 use crate::plan::Variant;
 
 /// What the history chart needs of an earlier run.
 pub struct PastRun {
     pub number: u64,
     pub status: Status,
+    pub assurance: Assurance,
     variants: Vec<PastVariant>,
 }
 
@@ -26,7 +28,12 @@ impl PastRun {
             status: report.status_of(result),
             median_us: median_us(result),
         });
-        Self { number: report.number, status: report.status, variants: variants.collect() }
+        Self {
+            number: report.number,
+            status: report.status,
+            assurance: assurance(report),
+            variants: variants.collect(),
+        }
     }
 
     /// Returns a variant's status and median time in this run.

@@ -1,10 +1,12 @@
 //! Tests that the footer offers each view when it helps, in 80 columns.
 
+use std::sync::Arc;
+
 use insta::assert_snapshot;
 
 use super::harness::{Harness, STEPS_AND_VARIANTS, WORKSPACE};
-use crate::diagnostic::Status;
-use crate::lab::Command;
+use crate::diagnostic::{Place, Status};
+use crate::lab::{Command, Event, Report};
 use crate::outcome::{DeviceKind, Question, Subject};
 
 fn after(outcome: Status, more_yaml: &str) -> Harness {
@@ -51,4 +53,14 @@ fn one_key_traces_the_first_wrong_element_or_else_the_cursors() {
     assert!(by_steps.is_some_and(|index| index > 0));
     assert_eq!(traced(wrong.press("4 ] 6 O")), by_steps);
     assert_eq!(traced(after(Status::Passed, "").press("4 i '1, 2' enter 1 O")), Some(130));
+}
+
+#[test]
+fn a_fault_that_a_gpu_does_not_locate_offers_the_ways_to_find_its_line() {
+    let mut harness = after(Status::Faulted, "");
+    let mut report = Report::clone(harness.app.results.latest.as_ref().unwrap());
+    report.number = harness.start();
+    report.results[0].diagnostics[0].place = Some(Place::line(report.path.display().to_string(), 2));
+    let footer = harness.on_event(Event::Report(Arc::new(report))).footer();
+    assert!(footer.starts_with(" W find the line  S sanitizer ") && !footer.contains('!'), "{footer}");
 }

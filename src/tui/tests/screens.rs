@@ -1,14 +1,16 @@
 //! Snapshots of each pane and state.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use insta::assert_snapshot;
 
 use super::harness::{Harness, KERNEL, STEPS_AND_VARIANTS, WORKSPACE};
-use crate::diagnostic::{Code, Diagnostic, Status};
+use crate::diagnostic::{Code, Diagnostic, Failure, Status};
 use crate::lab::{Command, Event, Phase, Report};
-use crate::outcome::DeviceKind;
+use crate::outcome::{DeviceKind, OutputChange, VariantResult};
 use crate::tui::panes::Pane;
+use crate::tui::theme;
 
 /// Returns a pane in each of its modes, one under another.
 fn every_mode(harness: &mut Harness, pane: Pane) -> String {
@@ -169,4 +171,97 @@ fn an_idle_screen_asks_for_nothing_and_sets_no_timer() {
     harness.sent.clear();
     harness.screen();
     assert!(harness.sent.is_empty() && harness.app.next_tick().is_none());
+}
+
+#[test]
+fn hidden_panes_give_up_their_names_to_a_caption_and_can_still_be_clicked() {
+    let mut harness = Harness::new();
+    let top_edge = |harness: &mut Harness| harness.pane(Pane::Buffers).lines().next().unwrap().to_owned();
+    assert!(top_edge(&mut harness).contains("4 Buffers  5 Log  6 Code"));
+    let edge = top_edge(harness.press("4 v v i '88, 121' enter"));
+    assert!(edge.contains("4 Buffers  5  6 ") && edge.contains(" [8"), "{edge}");
+    let (column, row) = harness.find("Buffers  5  6");
+    assert_eq!(harness.click(column + 12, row).app.focus(), Pane::Code);
+    assert!(top_edge(harness.press("4 z")).ends_with("] ┓"));
+    let edge = top_edge(after_run_with(Status::Faulted).press("4 z"));
+    assert!(edge.contains(" stale "), "{edge}");
+}
+
+#[test]
+fn a_long_expected_value_is_shown_whole_and_the_picture_keeps_its_size() {
+    let mut harness = after_run_with(Status::Failed);
+    let short = harness.press("4 i '0, 120' enter").pane(Pane::Buffers);
+    let long = harness.press("i '88, 121' enter").pane(Pane::Buffers);
+    let want = ((88.0f64 / 16.0).sin() * (121.0f64 / 24.0).cos()) as f32;
+    assert!(long.contains(&format!("expected {want} ")), "{long}");
+    let row_of = |pane: &str, text| pane.lines().position(|line| line.contains(text)).unwrap();
+    assert_eq!(row_of(&short, "[0, 120] ="), row_of(&long, "[88, 121] ="));
+}
+
+#[test]
+fn a_warning_is_no_error_and_a_notice_that_is_cut_says_so() {
+    let mut harness = Harness::new();
+    let help = format!("{}and reboot", "run klab as root, ".repeat(20));
+    let denial = Diagnostic::warning(Code::CountersDenied, "there are no counters").help(help.clone());
+    let footer = harness.on_event(Event::Notice(denial)).footer();
+    assert_eq!(footer, " ! there are no counters; the Log (5) says what to do");
+    assert!(harness.press("5").pane(Pane::Log).contains("reboot"));
+    let error = Diagnostic::error(Code::CannotWrite, "cannot save").help(help);
+    assert!(harness.on_event(Event::Notice(error)).footer().ends_with('…'));
+}
+
+/// Returns a harness whose second run was changed by `change` before the UI saw it.
+fn after_changed_run(change: impl FnOnce(&mut VariantResult)) -> Harness {
+    let mut harness = Harness::new();
+    let mut report = Report::clone(harness.run().app.results.latest.as_ref().unwrap());
+    report.number = harness.start();
+    change(&mut report.results[0]);
+    harness.on_event(Event::Report(Arc::new(report))).on_event(Event::Phase(Phase::Idle));
+    harness
+}
+
+#[test]
+fn a_change_in_time_is_not_shown_without_a_change_of_inputs() {
+    let mut harness =
+        after_changed_run(|result| result.contrast.as_mut().unwrap().output = OutputChange::NotComparable);
+    let heading = harness.sized(60, 16).heading();
+    assert!(heading.contains("faster than") && heading.contains("different inputs"), "{heading}");
+}
+
+#[test]
+fn a_weak_check_is_not_green_in_the_log() {
+    let mut harness = after_changed_run(|result| result.checks[0].weak = true);
+    harness.app.color = true;
+    let position = harness.press("5").find("! weak check  40.5");
+    assert_eq!(harness.buffer()[position].fg, theme::WARNING);
+}
+
+#[test]
+fn a_weak_variant_gets_no_tick() {
+    let mut harness = Harness::of(&format!("{WORKSPACE}{STEPS_AND_VARIANTS}"), DeviceKind::Cpu);
+    let mut report = Report::clone(harness.app.results.latest.as_ref().unwrap());
+    report.number = harness.start();
+    report.results[0].checks[0].weak = true;
+    let timing = harness.on_event(Event::Report(Arc::new(report))).pane(Pane::Timing);
+    assert!(["runs ✓ ! ", "! wide", "✓ narrow"].iter().all(|text| timing.contains(text)), "{timing}");
+    assert!(harness.heading().contains("! wide"));
+}
+
+#[test]
+fn the_launch_pane_gives_a_checks_real_rule_and_its_later_failure() {
+    let mut harness = after_changed_run(|result| {
+        result.checks[0].rel_l2_limit = Some(0.01);
+        result.fail(Failure::failed(Diagnostic::error(Code::TimedRunDiffers, "a timed launch was wrong")));
+    });
+    let pane = harness.sized(200, 60).press("G k").pane(Pane::Launch);
+    assert!(pane.contains("✗ passed only at first") && pane.contains("(rel_l2 1e-2)"), "{pane}");
+}
+
+#[test]
+fn a_long_run_does_not_show_the_old_values_beside_the_new_text() {
+    let mut harness = Harness::new();
+    harness.write("blur.yaml", &WORKSPACE.replace("[4, cdiv", "[9, cdiv")).start();
+    assert!(harness.pane(Pane::Launch).contains("4×12"));
+    harness.app.tick(Instant::now() + Duration::from_secs(2));
+    assert!(!harness.pane(Pane::Launch).contains("4×12"));
 }

@@ -79,6 +79,16 @@ fn a_narrow_table_keeps_its_times_and_results() {
 }
 
 #[test]
+fn the_last_heading_is_shortened_before_it_is_cut() {
+    let mut harness = swept(State::Complete);
+    for width in 68..=90 {
+        let screen = harness.sized(width, 24).screen();
+        let headings = screen.lines().find(|line| line.contains("regs")).unwrap();
+        assert!(headings.contains(" occ") && !headings.contains('…'), "{screen}");
+    }
+}
+
+#[test]
 fn a_click_turns_to_a_view() {
     let mut harness = swept(State::Complete);
     let (column, row) = harness.find("heatmap");
@@ -103,6 +113,7 @@ fn one_key_writes_the_winner_at_the_selected_size() {
     );
     assert!(harness.press("enter").workspace().contains("{rows: 192, tile: 4, lanes: 2}"));
     assert!(harness.press("G enter").screen().contains("only a configuration that passed"));
+    assert!(!swept(State::Stopped).footer().contains("write winner"));
     assert!(swept(State::Running).press("w").screen().contains("no winner is named"));
     harness.press("esc");
     assert!(harness.sent.windows(2).any(|pair| matches!(pair, [Command::Rerun, Command::Pause(false)])));

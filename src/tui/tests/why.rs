@@ -102,10 +102,16 @@ fn enter_goes_to_the_line_of_the_sentence() {
     explain(&mut harness, Cause::BankConflicts, false).press("8 enter");
     assert_eq!(harness.app.focus(), Pane::Code);
     assert!(harness.sized(200, 60).pane(Pane::Code).contains(" 13/"));
+
+    let mut report = Report::clone(harness.app.results.latest.as_ref().unwrap());
+    let found = report.results[0].explanation.as_mut().unwrap();
+    found.limit_place = found.reasons.remove(0).place.map(|place| Place::line(place.file, 11));
+    harness.on_event(Event::Explained(Arc::new(report))).press("8 enter");
+    assert!(harness.pane(Pane::Code).contains(" 11/"));
 }
 
 #[test]
-fn the_stalls_screen_opens_at_the_hottest_line_and_matches_the_columns() {
+fn the_stalls_screen_opens_at_the_hottest_line_if_it_lacks_the_named_one_and_matches_the_columns() {
     let mut harness = settled();
     assert!(harness.press("I").screen().contains("Waiting for the samples…"));
     explain(&mut harness, Cause::BankConflicts, false).sized(200, 60);
@@ -117,6 +123,24 @@ fn the_stalls_screen_opens_at_the_hottest_line_and_matches_the_columns() {
         harness.sized(width, height).press("tab end pgup ↓ N home ← ← ← e").click(5, height - 4).screen();
     }
     assert!(!harness.press("esc").screen().contains("Stalls"));
+}
+
+#[test]
+fn the_stalls_screen_goes_to_the_line_that_the_sentence_names_even_if_that_comes_later() {
+    let name_line = |harness: &mut Harness| {
+        let mut report = Report::clone(harness.app.results.latest.as_ref().unwrap());
+        report.results[0].explanation.as_mut().unwrap().reasons[0].place =
+            stalls().instructions[0].source.clone();
+        harness.on_event(Event::Explained(Arc::new(report)));
+    };
+    let is_at_cooler_line =
+        |harness: &mut Harness| harness.screen().contains("100% queueing for shared memory");
+    let mut harness = settled();
+    assert!(!is_at_cooler_line(explain(&mut harness, Cause::BankConflicts, true).press("I")));
+    name_line(&mut harness);
+    assert!(is_at_cooler_line(&mut harness));
+    assert!(!is_at_cooler_line(harness.press("N")), "the cursor is still the user's");
+    assert!(is_at_cooler_line(harness.press("esc I")));
 }
 
 #[test]

@@ -54,10 +54,23 @@ fn a_save_costs_only_its_own_counters_and_the_history_has_them() {
 
 #[test]
 #[ignore = "needs c++ and CUDA's wheels"]
+fn counters_that_would_show_a_cause_show_none_on_other_inputs() {
+    let machine = machine();
+    let mut ui = open(&machine);
+    ui.shows("Limited by instruction throughput").hides("explaining");
+    let workspace = machine.folder.read("w.yaml").replace("cycles: 2000", "cycles: 30000");
+    let workspace = workspace.replace("shape: 32", "shape: 64").replace("block: 32", "block: 64");
+    machine.folder.write("counters", counters(31_000)).write("w.yaml", workspace);
+    ui.next_run("✓ correct").shows("Slower, but on another problem: `out` went from f32[32] to f32[64].");
+    ui.shows("different inputs").hides("Slower because");
+}
+
+#[test]
+#[ignore = "needs c++ and CUDA's wheels"]
 fn a_denial_is_told_once_and_is_not_tried_again() {
     let machine = machine().with("FAKE_CUPTI_FAIL", "cuptiRangeProfilerEnable:35,cuptiPCSamplingEnable:35");
     let mut ui = open(&machine);
-    ui.resize(60, 200).shows("✗ there are no counters").hides("explaining").press("l").hides("✗ there");
+    ui.resize(60, 200).shows("! there are no counters").hides("explaining").press("l").hides("! there");
     slow_down(&machine);
     ui.next_run("✓ correct")
         .shows("slower than run 1")

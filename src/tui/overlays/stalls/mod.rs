@@ -37,6 +37,8 @@ pub struct StallsScreen {
     views: Vec<View>,
     /// The position of the column whose cursor the others follow.
     focus: usize,
+    /// The line that the sentence named at the last frame. It may gain one after the samples have come.
+    named: Option<Place>,
 }
 
 /// The place on the screen of one column, and its scrolling.
@@ -51,7 +53,7 @@ struct View {
 pub fn open(app: &mut App) {
     // The sentence may be about another step than the selected one.
     if let Some(explanation) = app.results.finished().and_then(|(_, result)| result.explanation.as_ref())
-        && explanation.reason().is_some()
+        && (explanation.reason().is_some() || why::named_place(app).is_some())
     {
         app.results.step = explanation.step;
     }
@@ -121,6 +123,22 @@ impl StallsScreen {
             {
                 view.cursor = row;
             }
+        }
+    }
+
+    /// Puts the cursors on the line that the sentence names, if that is news and the table has it.
+    fn follow_sentence(&mut self, app: &App) {
+        let named =
+            why::named_place(app).filter(|(step, _)| *step == app.results.step).map(|(_, place)| place);
+        if named == self.named {
+            return;
+        }
+        self.named = named;
+        if let Some((table, place)) = self.table().zip(self.named.as_ref())
+            && let Some((column, row)) = table.find(place)
+        {
+            self.focus = column;
+            self.select(row);
         }
     }
 
@@ -196,6 +214,7 @@ impl Overlay for StallsScreen {
             self.focus = self.focus.min(row_counts.len() - 1);
             self.select(self.by_heat().first().copied().unwrap_or(0));
         }
+        self.follow_sentence(app);
         let areas = draw::column_areas(app.layout.body, row_counts.len(), self.focus);
         for ((view, area), rows) in self.views.iter_mut().zip(areas).zip(row_counts) {
             let height = area.height.saturating_sub(1);

@@ -36,7 +36,7 @@ pub struct Row {
     /// This is its line, or an instruction's offset. A heading has none.
     pub label: String,
     pub text: String,
-    /// This is where a row of the source is.
+    /// This is where its line is. Rows of the SASS, and of PTX that a cubin carries, have none.
     pub place: Option<Place>,
     pub samples: Samples,
     /// These are the positions of its instructions among all the launch's, in rising order.
@@ -54,7 +54,7 @@ struct Instruction {
 
 impl Table {
     pub fn new(Materials { stalls, sources, ptx }: Materials) -> Self {
-        let ptx_text = ptx.map(|file| file.text().into_owned());
+        let ptx_text = ptx.as_ref().map(|file| file.text());
         let mut instructions = Vec::new();
         let mut carried_ptx = None;
         let mut problem = None;
@@ -94,10 +94,23 @@ impl Table {
         }
         let columns = [
             source_column(&instructions, &sources),
-            ptx_text.iter().chain(&carried_ptx).find_map(|text| ptx_column(&instructions, text)),
+            ptx.as_ref()
+                .and_then(|file| ptx_column(&instructions, &file.text(), Some(&file.name)))
+                .or_else(|| ptx_column(&instructions, carried_ptx.as_ref()?, None)),
             Some(sass_column(&instructions, problem)),
         ];
         Self { columns: columns.into_iter().flatten().collect(), total_samples: stalls.total().total() }
+    }
+
+    /// Returns the column and the row of a line, if any machine code comes from it.
+    pub fn find(&self, place: &Place) -> Option<(usize, usize)> {
+        let is_there = |row: &Row| {
+            let is_at =
+                |own: &Place| own.line == place.line && base_name(&own.file) == base_name(&place.file);
+            row.place.as_ref().is_some_and(is_at) && !row.instructions.is_empty()
+        };
+        let mut columns = self.columns.iter().enumerate();
+        columns.find_map(|(position, column)| Some((position, column.rows.iter().position(is_there)?)))
     }
 }
 
@@ -174,7 +187,7 @@ fn source_column(instructions: &[Instruction], sources: &[SourceFile]) -> Option
 }
 
 /// Returns the PTX from the kernel's first line to its last, without blank lines and line info.
-fn ptx_column(instructions: &[Instruction], text: &str) -> Option<Column> {
+fn ptx_column(instructions: &[Instruction], text: &str, file: Option<&str>) -> Option<Column> {
     let mut positions = positions_by(instructions, |instruction| instruction.ptx_line);
     let kernel = *positions.keys().next()?..=*positions.keys().next_back()?;
     let mut rows = Vec::new();
@@ -182,7 +195,8 @@ fn ptx_column(instructions: &[Instruction], text: &str) -> Option<Column> {
         let own = positions.remove(&line).unwrap_or_default();
         let text = Vec::from_iter(text.split_whitespace()).join(" ");
         if !own.is_empty() || !(text.is_empty() || text.starts_with(".loc ")) {
-            rows.push(Row::new(line.to_string(), &text, own, instructions));
+            let place = file.map(|file| Place::line(file, line));
+            rows.push(Row { place, ..Row::new(line.to_string(), &text, own, instructions) });
         }
     }
     (!rows.is_empty()).then(|| Column { title: "PTX".into(), language: Language::Assembly, rows })

@@ -110,7 +110,7 @@ fn cell(row: Option<&Row>, times: Option<(f64, f64)>, selected: bool) -> Span<'s
         }
         (Some(row), None) if row.dropped => marked("-").fg(theme::MUTED),
         (Some(row), None) => {
-            let (sign, color) = theme::of_status(row.finding.status);
+            let (sign, color) = theme::of_outcome(row.finding.status, row.finding.assurance);
             marked(sign).fg(color)
         }
         (None, None) => marked("·").fg(theme::FRAME),

@@ -272,11 +272,13 @@ impl Overlay for Tune {
             Mode::Heatmap => &[("x", "across"), ("y", "down")],
             Mode::Scaling => &[("x", "across")],
         };
-        let first = if self.is_live() { ("c", "stop") } else { ("w", "write winner") };
+        let has_winner = self.ranking().is_some_and(|ranking| !ranking.winners().is_empty());
+        let first =
+            if self.is_live() { Some(("c", "stop")) } else { has_winner.then_some(("w", "write winner")) };
         let models = (self.results.rankings.len() > 1).then_some(("d", "device"));
         let last = [("e", "export"), ("esc", "close")];
-        let usual = [first, ("enter", "write row"), ("v", "view")];
-        usual.into_iter().chain(own.iter().copied()).chain(models).chain(last).collect()
+        let usual = [("enter", "write row"), ("v", "view")];
+        first.into_iter().chain(usual).chain(own.iter().copied()).chain(models).chain(last).collect()
     }
 
     fn is_live(&self) -> bool {

@@ -10,7 +10,7 @@ use super::Tune;
 use crate::report::sweep;
 use crate::tui::motion::Direction;
 use crate::tui::{theme, widgets};
-use crate::tune::{Ranking, Row, Space};
+use crate::tune::{Ranking, Row, Space, Standing};
 
 /// The order of the table's rows.
 #[derive(Clone, Copy, Default)]
@@ -81,7 +81,7 @@ pub fn draw(tune: &Tune, buffer: &mut Buffer) {
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Width {
     Full,
-    /// Headings are abbreviated, so that `block_size_x` becomes `bsx`.
+    /// Headings are abbreviated, so that `block_size_x` becomes `bsx` and `occupancy` becomes `occ`.
     Initials,
     /// The result and the time also come before the vars.
     ResultFirst,
@@ -92,6 +92,8 @@ fn table(tune: &Tune, ranking: &Ranking, width: Width) -> Vec<Line<'static>> {
     let headings = sweep::headings(&tune.results);
     let sorted = tune.sort.column.unwrap_or(headings.len() - 1);
     let heading = |(column, name): (usize, String)| {
+        let is_shortened = width >= Width::Initials && column >= vars && name == "occupancy";
+        let name = if is_shortened { "occ".into() } else { name };
         if column == sorted {
             format!("{name} {}", if tune.sort.descending { "↑" } else { "↓" }).fg(theme::ACCENT).bold()
         } else if width >= Width::Initials && name.contains('_') {
@@ -106,8 +108,12 @@ fn table(tune: &Tune, ranking: &Ranking, width: Width) -> Vec<Line<'static>> {
         let mut cells: Vec<Span> =
             sweep::cells(&tune.results, ranking, row).into_iter().map(Span::from).collect();
         if let Some(result) = cells.last_mut() {
-            result.style.fg =
-                Some(if row.dropped { theme::MUTED } else { theme::of_status(row.finding.status).1 });
+            result.style.fg = match row.standing {
+                _ if row.dropped => Some(theme::MUTED),
+                // Its words are about its time, and green would make `slower` look like good news.
+                Some(Standing::RunnerUp(_)) => None,
+                _ => Some(theme::of_outcome(row.finding.status, row.finding.assurance).1),
+            };
         }
         rows.push(cells);
     }

@@ -32,6 +32,8 @@ pub struct DisplayedBuffer {
     pub mode: Mode,
     /// The flat index at which its check first failed, if the result is displayed in its declared type.
     pub first_mismatch: Option<u64>,
+    /// It is compared with another layer, and no check has found that the two agree.
+    pub may_mismatch: bool,
 }
 
 /// A way of drawing a buffer.
@@ -97,7 +99,9 @@ impl Choice {
             Some(check) if is_as_checked => check.comparison.first.map(|first| first.index),
             _ => None,
         };
+        let has_passed = is_as_checked && failure.is_none() && target.against == Some(Layer::Expected);
         Some(DisplayedBuffer {
+            may_mismatch: target.against.is_some() && !has_passed,
             run_number: selection.report.number,
             name: buffer.name.clone(),
             target,

@@ -30,11 +30,20 @@ pub struct Areas {
     readout: Rect,
 }
 
-pub fn areas(area: Rect) -> Areas {
+pub fn areas(area: Rect, displayed: &DisplayedBuffer) -> Areas {
     let (heading, rest) = widgets::split_top(area, 1);
     let (summary, rest) = widgets::split_top(rest, 1);
-    let (canvas, readout) = widgets::split_bottom(rest, 1);
+    let (canvas, readout) = widgets::split_bottom(rest, readout_rows(displayed, area.width));
     Areas { heading, summary, canvas, readout }
+}
+
+/// Gives the readout a second row if some mismatch could need one. That goes by the buffer and not by the element, so
+/// that the picture keeps its size while the cursor moves.
+fn readout_rows(displayed: &DisplayedBuffer, width: u16) -> u16 {
+    let longest_value =
+        if displayed.dtype.size() > 4 { "-1.2345678901234567e-100" } else { "-0.000123456789" };
+    let longest = format!("{:?} = {longest_value} ✗ expected {longest_value}", displayed.shape);
+    if displayed.may_mismatch && widgets::width(&longest) > width.into() { 2 } else { 1 }
 }
 
 /// Returns the part of the buffer that is in view, such as `[2, 0:64, 128:256]`, or nothing if all of it is.
@@ -68,15 +77,15 @@ pub fn draw(app: &App, buffer: &mut Buffer, area: Rect) {
     let Some(((selection, result), displayed)) = app.results.finished().zip(state.displayed.as_ref()) else {
         return widgets::put_note(buffer, area, why_nothing_is_displayed(app));
     };
-    let areas = areas(area);
+    let areas = areas(area, displayed);
     heading(buffer, areas.heading, selection, result, displayed);
     if displayed.is_empty() {
         return widgets::put_note(buffer, areas.canvas, NO_ELEMENTS);
     }
     put(buffer, areas.summary, summary(result, displayed, areas.summary.width));
-    let readout = readout(selection, state, displayed, areas.readout.width);
-    let legend_area = widgets::indented(areas.readout, readout.width() + 2);
-    put(buffer, areas.readout, readout);
+    let readout = readout(selection, state, displayed, areas.readout);
+    let legend_area = legend_area(areas.readout, &readout);
+    widgets::put_lines(buffer, areas.readout, readout);
 
     let Some(picture) = &state.picture else {
         return widgets::put_note(buffer, areas.canvas, state.error.as_deref().unwrap_or("…"));
@@ -201,28 +210,47 @@ fn summary(result: &VariantResult, displayed: &DisplayedBuffer, width: u16) -> L
     line
 }
 
+/// Returns what the readout leaves of its last row.
+fn legend_area(area: Rect, readout: &[Line]) -> Rect {
+    let last = usize::from(area.height).saturating_sub(1);
+    widgets::indented(widgets::row(area, last), readout.get(last).map_or(0, |line| line.width() + 2))
+}
+
 /// Returns the index and value of the element under the cursor, and how it compares.
-fn readout(selection: Selection, state: &Buffers, displayed: &DisplayedBuffer, width: u16) -> Line<'static> {
+fn readout(
+    selection: Selection,
+    state: &Buffers,
+    displayed: &DisplayedBuffer,
+    area: Rect,
+) -> Vec<Line<'static>> {
     let Some(cell) = state.readout else {
         // Without a picture, the error is drawn on the canvas instead.
         return match (&state.error, &state.picture) {
-            (Some(error), Some(_)) => error.clone().fg(theme::MUTED).into(),
-            _ => Line::default(),
+            (Some(error), Some(_)) => vec![error.clone().fg(theme::MUTED).into()],
+            _ => Vec::new(),
         };
     };
     let at = format!("{:?} = ", coordinates(cell.index, &state.cursor.shape));
     let value =
         if cell.unwritten { "unwritten".fg(theme::WARNING) } else { displayed.dtype.show(cell.value).bold() };
     let mut line = Line::from(vec![at.fg(theme::MUTED), value]);
-    if let Some((other, layer)) = cell.against.zip(displayed.target.against) {
-        let (sign, color) = if cell.mismatch { ("✗", theme::BAD) } else { ("✓", theme::GOOD) };
-        line.push_span(format!(" {sign}").fg(color));
-        let comparison = format!(" {} {}", layer_name(selection, layer), displayed.dtype.show(other));
-        // A value that matches differs only in its last digits, so it is no use cut short.
-        let fits = line.width() + widgets::width(&comparison) <= width.into();
-        if other != cell.value && (cell.mismatch || fits) {
-            line.push_span(comparison.fg(color));
-        }
+    let Some((other, layer)) = cell.against.zip(displayed.target.against) else { return vec![line] };
+    let (sign, color) = if cell.mismatch { ("✗", theme::BAD) } else { ("✓", theme::GOOD) };
+    line.push_span(format!(" {sign}").fg(color));
+    if other == cell.value {
+        return vec![line];
     }
-    line
+    let (name, other) = (layer_name(selection, layer), displayed.dtype.show(other));
+    let columns = usize::from(area.width);
+    let comparison = format!(" {name} {other}");
+    if line.width() + widgets::width(&comparison) <= columns {
+        line.push_span(comparison.fg(color));
+    } else if area.height > 1 {
+        let name = widgets::clipped(&name, columns.saturating_sub(other.len() + 1));
+        return vec![line, format!("{name} {other}").fg(color).into()];
+    } else if cell.mismatch {
+        // A value that matches is left out instead, because it differs only in the digits that would be cut.
+        line.push_span(comparison.fg(color));
+    }
+    vec![line]
 }

@@ -8,7 +8,7 @@
 //! - The *window* is the range of elements in view. It is divided into *cells*, each of which shows one
 //!   element or stands for several.
 //! - The *picture* is the window as drawn on the *canvas*, the pane's main area.
-//! - The *readout* is the line that gives the element under the cursor.
+//! - The *readout* gives the element under the cursor, at the bottom of the pane.
 
 mod actions;
 mod cursor;
@@ -62,6 +62,8 @@ pub struct Buffers {
     /// The cursor in the last displayed buffer that had elements.
     cursor: Cursor,
     window: Window,
+    /// The area inside the pane's frame.
+    area: Rect,
     /// The area in which the picture is drawn.
     canvas: Rect,
     asked_picture: Option<SentPreview>,
@@ -168,7 +170,7 @@ pub fn trace_failure(app: &mut App) {
 }
 
 fn update(app: &mut App, area: Rect) {
-    app.panes.buffers.canvas = draw::areas(area).canvas;
+    app.panes.buffers.area = area;
     refresh(app);
 }
 
@@ -185,6 +187,7 @@ fn refresh(app: &mut App) {
     if displayed.is_empty() {
         return;
     }
+    state.canvas = draw::areas(state.area, &displayed).canvas;
     let window = state.cursor.window(viewport(&displayed, state.canvas, &state.cursor, app.color));
     state.window = window;
 

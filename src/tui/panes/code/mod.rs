@@ -14,7 +14,7 @@ use std::path::Path;
 
 pub use actions::{file_and_line, search};
 use builds::{Build, Builds, StepKey};
-pub use files::read;
+pub use files::{error_place_in_code, read};
 use listing::{Kind, Listing};
 use ratatui::layout::{Position, Rect};
 

@@ -105,8 +105,10 @@ fn label_width(launch: &LaunchPane) -> usize {
 fn scope<'a>(app: &'a App, row: &'a Row) -> Option<Scope<'a>> {
     let selection = app.results.planned()?;
     let file = app.file.as_ref()?;
-    // While an edited text is being planned the old values stay, so that they do not flicker.
-    let being_planned = app.results.current().is_some() && !app.paused;
+    // While an edited text is being planned the old values stay, so that they do not flicker. In a long run they would
+    // be read as the new text's.
+    let is_long_run = app.results.awaiting() && app.busy_for.as_secs() > 0;
+    let being_planned = app.results.current().is_some() && !app.paused && !is_long_run;
     if !being_planned && *selection.report.text != *file.text() {
         return None;
     }

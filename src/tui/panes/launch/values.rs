@@ -5,7 +5,7 @@ use ratatui::style::Stylize;
 use ratatui::text::Span;
 
 use crate::ids::VariantId;
-use crate::outcome::VariantResult;
+use crate::outcome::{CheckReport, VariantResult};
 use crate::plan::{ArgValue, ArgumentReport, Buffer, Plan, Variant};
 use crate::report::{groups, words};
 use crate::text;
@@ -163,20 +163,12 @@ impl<'a> Scope<'a> {
                 ))
             }
             ["expect", name] => {
-                let check = self
-                    .result?
-                    .checks
-                    .iter()
-                    .find(|check| self.variant.buffers[check.buffer].name == name)?;
+                let check = self.check(name)?;
                 if check.judge.is_some() {
                     return Some(words::tolerance(check));
                 }
                 let error = check.comparison.max_abs_error;
-                let tolerance = check.tolerance;
-                Some(format!(
-                    "largest error {error:.1e}, with rtol {:.1e} and atol {:.1e}",
-                    tolerance.rtol, tolerance.atol
-                ))
+                Some(format!("largest error {error:.1e} ({})", words::tolerance(check)))
             }
             _ => None,
         }
@@ -184,6 +176,10 @@ impl<'a> Scope<'a> {
 
     fn buffer(&self, name: &str) -> Option<&Buffer> {
         self.variant.buffers.iter().find(|buffer| buffer.name == name)
+    }
+
+    fn check(&self, name: &str) -> Option<&CheckReport> {
+        self.result?.checks.iter().find(|check| self.variant.buffers[check.buffer].name == name)
     }
 
     /// Returns the position among the step's arguments of a field under `args`, whose key is a position or a name.
@@ -199,9 +195,11 @@ impl<'a> Scope<'a> {
     }
 
     fn verdict(&self, name: &str) -> Option<Span<'static>> {
-        let check =
-            self.result?.checks.iter().find(|check| self.variant.buffers[check.buffer].name == name)?;
+        let check = self.check(name)?;
         Some(match (check.passed, check.comparison.failed) {
+            (true, _) if self.result?.has_failed_later(self.variant, check.buffer) => {
+                "✗ passed only at first".fg(theme::BAD)
+            }
             (true, _) if check.weak => format!("! weak: {}", words::tolerance(check)).fg(theme::WARNING),
             (true, _) => "✓".fg(theme::GOOD),
             (false, 0) => "✗".fg(theme::BAD),

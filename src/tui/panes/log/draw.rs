@@ -32,7 +32,7 @@ pub fn rows(LogLine { kind, text }: &LogLine, width: u16, needle: &str) -> Vec<L
     let plain = Style::new();
     let (sign, sign_style, style) = match *kind {
         Kind::Heading => ("──", plain.fg(theme::FRAME), plain.fg(theme::MUTED)),
-        Kind::Verdict(status) => ("", plain, plain.fg(theme::of_status(status).1)),
+        Kind::Verdict(status, assurance) => ("", plain, plain.fg(theme::of_outcome(status, assurance).1)),
         Kind::Message(severity) => {
             (theme::of_severity(severity).0, plain.fg(theme::of_severity(severity).1), plain)
         }

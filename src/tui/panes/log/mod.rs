@@ -9,6 +9,7 @@ use ratatui::layout::Rect;
 use super::{DEFAULT_SPEC, PaneSpec};
 use crate::diagnostic::{Diagnostic, Severity, Status};
 use crate::lab::{Event, Report};
+use crate::outcome::Assurance;
 use crate::report::diagnostics::message_with_help;
 use crate::report::words;
 use crate::text::base_name;
@@ -17,7 +18,7 @@ use crate::tui::commands::Command;
 use crate::tui::motion::Direction::{self, Backward, Forward};
 use crate::tui::motion::Motion;
 use crate::tui::overlays::prompt::Prompt;
-use crate::tui::results::{Results, verdict};
+use crate::tui::results::{Results, assurance, verdict};
 use crate::tui::widgets::{self, TextBox};
 
 const MAX_LINES: usize = 5000;
@@ -38,7 +39,7 @@ const COMMANDS: &[Command] = &[
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Kind {
     Heading,
-    Verdict(Status),
+    Verdict(Status, Assurance),
     Message(Severity),
     Detail,
     /// A tool's output, such as the compiler's.
@@ -135,7 +136,7 @@ impl Log {
             let time =
                 result.and_then(|result| result.timing.as_ref()).map(|timing| words::time(&timing.summary));
             self.push(
-                Kind::Verdict(report.status),
+                Kind::Verdict(report.status, assurance(report)),
                 format!("{status}  {}", time.unwrap_or_default()).trim_end(),
             );
         }

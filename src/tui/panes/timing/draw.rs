@@ -78,8 +78,9 @@ fn untimed(app: &App, buffer: &mut Buffer, area: Rect, selection: Selection, res
     let (heading, rest) = split_top(area, UNTIMED_HEADING_LINES);
     // Each run takes two columns, after the five of the label.
     let shown = app.results.history.iter().rev().take(usize::from(area.width).saturating_sub(5) / 2).rev();
-    let signs =
-        shown.map(|past| theme::of_status(past.status)).map(|(sign, color)| format!("{sign} ").fg(color));
+    let signs = shown
+        .map(|past| theme::of_outcome(past.status, past.assurance))
+        .map(|(sign, color)| format!("{sign} ").fg(color));
     let history = std::iter::once("runs ".fg(theme::MUTED)).chain(signs).collect();
     widgets::put_lines(buffer, heading, [reason.fg(theme::MUTED).into(), history]);
     if selection.report.results.len() > 1 {

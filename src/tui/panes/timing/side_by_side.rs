@@ -26,13 +26,11 @@ struct Row {
 pub fn variants(buffer: &mut Buffer, area: Rect, selection: Selection) {
     let best = super::best(selection.report.results.iter().map(|result| (result.status, median_us(result))));
     let rows = selection.report.variants().map(|(variant, result)| {
-        let (sign, color) = theme::of_status(result.status);
+        let (sign, color) = theme::of_outcome(result.status, result.assurance());
         let note = match (result.status, median_us(result), best) {
             (Status::Passed, Some(median), Some(best)) if median == best => "best".fg(theme::GOOD),
             (Status::Passed, Some(median), Some(best)) => format!("{:.2}×", median / best).fg(theme::MUTED),
-            _ => words::status(result.status, result.assurance())
-                .trim_start_matches(['✓', '✗', '!', ' '])
-                .fg(color),
+            _ => words::without_mark(words::status(result.status, result.assurance())).fg(color),
         };
         let name = format!("{sign} {}", variant.name.as_deref().unwrap_or_default()).fg(color);
         Row { name, time_us: median_us(result), note }

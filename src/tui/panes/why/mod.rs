@@ -145,10 +145,11 @@ fn why_empty(app: &App) -> &'static str {
     }
 }
 
-/// Returns the place that the sentence names, with the position of its step.
-fn named_place(app: &App) -> Option<(usize, Place)> {
-    let (_, found) = explained(app)?;
-    Some((found.step, found.reason()?.place.clone()?))
+/// Returns the first place that the sentence names, with the position of its step.
+pub fn named_place(app: &App) -> Option<(usize, Place)> {
+    let (_, found) = explained(app).filter(|(_, found)| found.is_ready())?;
+    let of_reason = found.reason().and_then(|reason| reason.place.clone());
+    Some((found.step, of_reason.or(found.limit_place.clone())?))
 }
 
 fn go_to_line(app: &mut App) {
