@@ -35,7 +35,7 @@ fn create_texture(process: &mut Process, caller: &mut Caller) -> Result {
     let resource = caller.read(resource, RESOURCE_BYTES)?;
     let description = caller.read(sampling, SAMPLING_BYTES + if has_seamless { 4 } else { 0 })?;
     let (mut texture, base) = read_resource(process, &resource)?;
-    let sampling = read_sampling(&description, texture.shape)?;
+    let sampling = read_sampling(&description)?;
     texture.sampling = Some(sampling);
     if sampling.is_linear && !texture.gives_floats() {
         return Err(
@@ -44,6 +44,10 @@ fn create_texture(process: &mut Process, caller: &mut Caller) -> Result {
     }
     if sampling.has_normalized_values && texture.dtype.size() == 4 {
         return Err(CudaError::InvalidNormSetting.because("only integers of 8 or 16 bits can be normalized"));
+    }
+    // CUDA checks the filter of linear memory too, and then ignores it.
+    if texture.shape == TextureShape::Linear {
+        texture.sampling = Some(Sampling { is_linear: false, ..sampling });
     }
     create(process, caller, out, &texture, base, [resource.0, description.0])
 }
@@ -111,9 +115,9 @@ fn read_resource(process: &Process, resource: &Struct) -> Result<(Texture, u64)>
 }
 
 /// Reads a `cudaTextureDesc`.
-fn read_sampling(description: &Struct, shape: TextureShape) -> Result<Sampling> {
+fn read_sampling(description: &Struct) -> Result<Sampling> {
     let [modes @ .., filter, read_mode, is_srgb] = description.ints::<6>(0);
-    let is_linear = filter == 1 && shape != TextureShape::Linear;
+    let is_linear = filter == 1;
     if is_srgb != 0 || is_linear && description.int(SAMPLING_BYTES as usize) != 0 {
         return Err(unserved("textures in sRGB, or filtering across the faces of a cubemap"));
     }

@@ -432,6 +432,8 @@ CASE(textures) {
     add<<<1, 5>>>(values, 7);
     resource.resType = cudaResourceTypeLinear;
     resource.res.linear = {values, cudaCreateChannelDesc<int>(), 16};
+    FAILS(cudaCreateTextureObject(&linear, &resource, &sampling, nullptr), cudaErrorInvalidFilterSetting);
+    sampling.filterMode = cudaFilterModePoint;
     OK(cudaCreateTextureObject(&linear, &resource, &sampling, nullptr));
     sample<<<1, 1>>>(array, linear, surface, out);
     CHECK(fetch(out) == 5 && fetch(out + 1) == 7);

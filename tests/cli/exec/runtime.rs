@@ -1,21 +1,44 @@
 //! Correct programs, which check the runtime's answers themselves.
 
 use std::path::PathBuf;
+use std::process::Command;
 use std::sync::LazyLock;
 
 use super::{among_sources, build, compile, line_of};
 use crate::common::{Folder, Output};
 
+static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
+    // The program links to a driver that is gone by the time that it runs.
+    let driver = Folder::new();
+    driver.write("driver.c", "void cuTensorMapEncodeTiled() {}");
+    compile(&driver, "gcc -shared -o libcuda.so -Wl,-soname,libcuda.so.1 driver.c");
+    build("runtime", &format!("-arch=sm_90 -L{} -lcuda", driver.path("").display()))
+});
+
 /// Runs a case of runtime.cu under the sanitizer, which must find nothing.
 fn passes(case: &str) -> Output {
-    static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
-        // The program links to a driver that is gone by the time that it runs.
-        let driver = Folder::new();
-        driver.write("driver.c", "void cuTensorMapEncodeTiled() {}");
-        compile(&driver, "gcc -shared -o libcuda.so -Wl,-soname,libcuda.so.1 driver.c");
-        build("runtime", &format!("-arch=sm_90 -L{} -lcuda", driver.path("").display()))
-    });
     Folder::new().klab(&["exec", "--sanitize", "--", PROGRAM.to_str().unwrap(), case]).exits(0).says("passed")
+}
+
+/// The other cases make mistakes for which CUDA promises no particular error, or none at all.
+#[test]
+#[ignore = "needs an sm_90 GPU and nvcc"]
+fn gpu_gives_the_answers_that_the_cases_expect() {
+    for case in [
+        "arguments",
+        "copies",
+        "host_memory",
+        "printing",
+        "graphs",
+        "capture_modes",
+        "registered_through_a_table",
+        "groups",
+        "tensor_maps",
+        "textures",
+        "threads_and_children",
+    ] {
+        Output::of(Command::new(&*PROGRAM).arg(case)).exits(0).says("passed");
+    }
 }
 
 #[test]
