@@ -60,6 +60,18 @@ fn an_im2col_copy_follows_the_filter_through_the_images() {
 }
 
 #[test]
+#[ignore = "needs an sm_90 GPU"]
+fn gpu_gives_an_im2col_copy_the_same_pixels() {
+    let folder = im2col();
+    folder.replace("k.ptx", "sm_100a", "sm_90").replace(
+        "k.ptx",
+        "st.bulk.weak.shared::cta [%tile], 256, 0;",
+        "",
+    );
+    folder.klab(&words("run w.yaml --device cuda")).exits(0).says("correct");
+}
+
+#[test]
 fn a_gather_takes_four_rows() {
     let workspace = "
 args: [{tensor_map: {buffer: x, box: [1, 16]}}, y]

@@ -315,8 +315,9 @@ fn take_product(
     modifiers.finish(product)
 }
 
-/// Returns the alignment without which a GPU faults on a row or a column of a `wmma.load` or a `wmma.store`. PTX asks
-/// for more. `step` is the distance, in the row-major matrix, between elements that are neighbours in memory.
+/// Returns the alignment that each row or column of a `wmma.load` or a `wmma.store` needs. Without it, a GPU faults or
+/// rounds the stride down. PTX asks for more. `step` is the distance, in the row-major matrix, between elements that
+/// are neighbours in memory.
 fn line_alignment(fragment: &Fragment, step: usize) -> u32 {
     // A lane moves its neighbouring elements in one access, and 16-bit ones always move in pairs.
     let first_lane = fragment.positions().iter().map(|positions| usize::from(positions[0]));
