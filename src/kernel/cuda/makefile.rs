@@ -2,7 +2,7 @@
 //!
 //! It follows assignments, `include` and conditions. A call of one of make's functions counts as empty.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -33,8 +33,14 @@ pub fn include_dirs(folder: &Path) -> Vec<PathBuf> {
     Makefile::of(folder).flags(|_| true).include_dirs
 }
 
+/// Returns the files that were read or looked for as the Makefile of a folder, or as its includes.
+pub fn files(folder: &Path) -> BTreeSet<PathBuf> {
+    Makefile::of(folder).files
+}
+
 struct Makefile<'a> {
     folder: &'a Path,
+    files: BTreeSet<PathBuf>,
     variables: BTreeMap<String, String>,
     steps: usize,
 }
@@ -49,7 +55,7 @@ enum Branch {
 
 impl<'a> Makefile<'a> {
     fn of(folder: &'a Path) -> Self {
-        let mut makefile = Self { folder, variables: BTreeMap::new(), steps: 0 };
+        let mut makefile = Self { folder, files: BTreeSet::new(), variables: BTreeMap::new(), steps: 0 };
         makefile.read(if folder.join("makefile").is_file() { "makefile" } else { "Makefile" }, 0);
         makefile
     }
@@ -64,8 +70,11 @@ impl<'a> Makefile<'a> {
 
     fn read(&mut self, name: &str, depth: usize) {
         let path = self.folder.join(name);
-        let is_readable = depth < MAX_DEPTH && path.is_file() && crate::boundary::may_read(&path);
-        let Some(Ok(text)) = is_readable.then(|| fs::read_to_string(path)) else {
+        if depth >= MAX_DEPTH || !crate::boundary::may_read(&path) {
+            return;
+        }
+        self.files.insert(path.clone());
+        let Some(Ok(text)) = path.is_file().then(|| fs::read_to_string(path)) else {
             return;
         };
         let mut branches = Vec::new();

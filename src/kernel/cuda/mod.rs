@@ -137,6 +137,7 @@ impl CudaBuild<'_> {
             }
             attempt = self.nvcc_attempt(nvcc, &additions)?;
         }
+        attempt.dependencies.list.extend(additions.dependencies(self.request, self.folder));
         let reason = obstacle.as_ref().map(|obstacle| obstacle.reason.clone());
         let mut learned = Memory { additions, ..known.clone() };
         if attempt.result.is_ok() {

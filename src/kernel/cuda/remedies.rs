@@ -11,6 +11,7 @@ use super::nvcc_process::RELOCATABLE;
 use super::switches::switch_for;
 use super::symbol_search::{defining_file, unresolved_symbol};
 use super::{makefile, nvcc, older_cuda, project};
+use crate::dependencies::{Dependency, Fact, Project};
 use crate::diagnostic::Diagnostic;
 use crate::files::resolve_links;
 use crate::kernel::paths::shortest_spelling;
@@ -104,6 +105,21 @@ impl Additions {
                 .makefile
                 .as_ref()
                 .is_none_or(|known| *known == makefile::compiler_options(&folder_of(request)))
+    }
+
+    /// Returns the Makefile and its includes, if options came from there. `folder` is the workspace's.
+    pub fn dependencies(&self, request: &Request, folder: &Path) -> Vec<Dependency> {
+        if self.makefile.is_none() {
+            return Vec::new();
+        }
+        let project = Project::around(folder);
+        let observe = |path: PathBuf| Dependency {
+            fact: Fact::contents(&path),
+            role: project.role(&path),
+            path,
+            is_output: false,
+        };
+        makefile::files(&folder_of(request)).into_iter().map(observe).collect()
     }
 
     /// Takes back the options that were added since `earlier`. Unlike a folder, an option that did not make the file

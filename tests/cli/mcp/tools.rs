@@ -194,3 +194,20 @@ fn an_explanation_keeps_the_runs_baseline_and_has_its_sentence_counters_and_stal
     let stall = launch["stalls"][0].as_str().unwrap();
     assert!(stall.contains("kernels.cu:") && stall.contains("queueing for shared memory"), "{document}");
 }
+
+#[test]
+#[ignore = "needs NVRTC and nvcc"]
+fn a_server_sees_an_edit_of_the_makefile_that_gave_a_macro() {
+    let folder = Folder::new();
+    folder.write("k.cu", "__global__ void k(int* y) { *y = VALUE; }\n");
+    folder.write("Makefile", "include flags.mk\n").write("flags.mk", "NVCCFLAGS = -DVALUE=7\n");
+    folder.write(
+        "w.yaml",
+        "kernel: k.cu\ncompiler: nvcc\ngrid: 1\nblock: 1\nargs: [y]\n\
+         buffers: {y: {type: i32, shape: 1}}\nexpect: {y: {expr: 7}}\n",
+    );
+    let mut server = Server::start(folder.command(&["mcp"]));
+    assert_eq!(server.run()["status"], "passed");
+    folder.replace("flags.mk", "7", "8");
+    assert_eq!(server.run()["status"], "failed");
+}
