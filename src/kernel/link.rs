@@ -26,7 +26,7 @@ pub enum Keep {
     Needed,
 }
 
-/// Returns the modules as one. Of the definitions of one visible name, the first is kept.
+/// Returns the modules as one. Of the definitions of one visible name, it keeps the one that is not weak, or else the first.
 pub fn link(texts: &[String], keep: Keep) -> Result<String, Failure> {
     if let [only] = texts {
         return Ok(only.clone());
@@ -38,6 +38,7 @@ pub fn link(texts: &[String], keep: Keep) -> Result<String, Failure> {
     let units = Unit::all(&modules);
     let mut declarations: Vec<_> =
         units.iter().zip(&modules).flat_map(|(unit, module)| unit.declarations(module)).collect();
+    override_weak(&mut declarations);
     if keep == Keep::Needed {
         let needed = needed_by(&declarations, &units[0].declarations(&modules[0]));
         declarations.retain(|declaration| needed.contains(&declaration.name));
@@ -65,6 +66,18 @@ pub fn link(texts: &[String], keep: Keep) -> Result<String, Failure> {
         linked += &unit.line_tables(module);
     }
     Ok(linked)
+}
+
+/// Makes a weak definition a mere declaration, if its name has another that is not weak.
+fn override_weak(declarations: &mut [Declaration]) {
+    let is_weak = |declaration: &Declaration| declaration.text.starts_with(".weak");
+    let strong = declarations.iter().filter(|declaration| declaration.is_definition && !is_weak(declaration));
+    let strong: HashSet<String> = strong.map(|declaration| declaration.name.clone()).collect();
+    for declaration in declarations {
+        if is_weak(declaration) && strong.contains(&declaration.name) {
+            declaration.is_definition = false;
+        }
+    }
 }
 
 fn header(modules: &[ptx::Module]) -> String {
@@ -201,4 +214,25 @@ fn names<'a>(module: &ptx::Module<'a>) -> impl Iterator<Item = (&'a str, Linkage
 
 fn is_in_word(c: char) -> bool {
     c.is_ascii_alphanumeric() || "_$%.".contains(c)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_definition_overrides_a_weak_one_in_either_order() {
+        let module = |linkage: &str, value: u32| {
+            format!(
+                ".version 7.0\n.target sm_70\n.address_size 64\n{linkage} .global .u32 scale = {value};\n\
+                 {linkage} .func (.reg .b32 out) pick() {{ mov.u32 out, {value}; ret; }}\n"
+            )
+        };
+        let (weak, strong) = (module(".weak", 111), module(".visible", 222));
+        for texts in [[weak.clone(), strong.clone()], [strong, weak]] {
+            let linked = link(&texts, Keep::All).unwrap();
+            assert_eq!((linked.matches("111").count(), linked.matches("222").count()), (0, 2), "{linked}");
+            ptx::parse("linked", &linked).unwrap();
+        }
+    }
 }
