@@ -62,9 +62,12 @@ impl<'a> TicketRunner<'a> {
         let options = Options::from(Mode::Screen { best_us: *trial.best_us.lock() });
         let job =
             Job { baseline: baseline.into_iter().cloned().collect(), ..job(prepared.plan.clone(), options) };
-        let finding = match self.run(job, reference.iter().chain([&prepared]))? {
-            Ok(results) => {
-                let mut result = results.into_iter().flatten().last().unwrap_or_default();
+        let last_result = |results: Results| {
+            let none = || Failure::unavailable(Diagnostic::error(Code::Internal, "the job gave no result"));
+            results.into_iter().flatten().last().ok_or_else(none)
+        };
+        let finding = match self.run(job, reference.iter().chain([&prepared]))?.and_then(last_result) {
+            Ok(mut result) => {
                 let compared = baseline.is_some() && compare_with_baseline(&mut result);
                 let assurance = if compared { Assurance::Checked } else { result.assurance() };
                 let finding = Finding::of(variant, result, assurance);
