@@ -156,7 +156,7 @@ fn a_command_gets_vars_views_and_fields_with_narrow_floats_widened() {
 fn a_command_that_goes_wrong_is_reported_once_with_its_output() {
     for (command, status, words) in [
         ("echo why; exit 3", Status::Invalid, "failed (exit status: 3)\nwhy"),
-        ("echo why; sleep 30", Status::Invalid, "timed out after 300ms\nwhy"),
+        ("echo why; sleep 30", Status::Invalid, "timed out after 2s\nwhy"),
         (
             "echo why; touch $KLAB_OUT/Y.npy",
             Status::Invalid,
@@ -169,7 +169,7 @@ fn a_command_that_goes_wrong_is_reported_once_with_its_output() {
         ),
         ("klab-no-such-program", Status::Unavailable, "not found"),
     ] {
-        let limit = if command.contains("sleep") { "300ms" } else { "1min" };
+        let limit = if command.contains("sleep") { "2s" } else { "1min" };
         let failure = Fixture::new().prepare(&format!(
             "variants: {{a: {{}}, b: {{}}}}\nbuffers: {{x: {{type: u8, shape: 3, init: ones}}, y: {{type: u8, shape: 2}}}}\n\
              expect: {{y: {{command: '{command}', timeout: {limit}}}}}"
