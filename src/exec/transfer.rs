@@ -99,7 +99,7 @@ impl Side {
         }
         if depth > 1 && self.slice_pitch < self.offset([width, height - 1, 0]) {
             let reason = format!("it covers {} of each slice, which has fewer", counted(height, "row"));
-            return Err(CudaError::InvalidValue.because(reason));
+            return Err(CudaError::InvalidPitchValue.because(reason));
         }
         Ok(self.offset([width, height - 1, depth - 1]))
     }

@@ -83,7 +83,7 @@ CASE(pitched) {
     OK(cudaMemcpy2D(back, 20, volume.ptr, volume.pitch, 20, 6, cudaMemcpyDeviceToHost));
     CHECK(back[1][2][1] == host[1][1][2] && back[1][0][0] == -1 && back[0][1][2] == -1);
     copy.srcPtr.ysize = 1;
-    FAILS(cudaMemcpy3D(&copy), cudaErrorInvalidValue);
+    FAILS(cudaMemcpy3D(&copy), cudaErrorInvalidPitchValue);
 }
 
 struct Link {

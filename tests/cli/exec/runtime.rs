@@ -27,6 +27,7 @@ fn gpu_gives_the_answers_that_the_cases_expect() {
     for case in [
         "arguments",
         "copies",
+        "pitched",
         "host_memory",
         "printing",
         "graphs",
