@@ -14,6 +14,15 @@ const BUSY: f64 = 0.6;
 const MOSTLY_FULL: f64 = 0.7;
 /// One kind of wait is named if warps spend this much of their time in it.
 const LONG_WAIT: f64 = 0.4;
+const UNITS: [(Counter, &str); 7] = [
+    (Counter::AtomicUnitBusy, "one atomic unit"),
+    (Counter::TensorActive, "the tensor cores"),
+    (Counter::DramThroughput, "DRAM bandwidth"),
+    (Counter::L2Throughput, "the L2 cache"),
+    (Counter::L1Throughput, "L1 and shared memory"),
+    (Counter::MemorySpeedOfLight, "the memory system"),
+    (Counter::ComputeSpeedOfLight, "instruction throughput"),
+];
 
 /// Some words on a limit, and the line that they name.
 pub struct Limit {
@@ -65,21 +74,12 @@ pub fn describe(subject: &Subject, step: usize, named: Option<&Reason>) -> Optio
 fn busiest_unit(launch: &Launch) -> Option<String> {
     // Each speed of light is that of the busiest of several units, so one of those that is as busy comes before it.
     const NEARLY: f64 = 0.95;
-    let units = [
-        (Counter::AtomicUnitBusy, "one atomic unit"),
-        (Counter::TensorActive, "the tensor cores"),
-        (Counter::DramThroughput, "DRAM bandwidth"),
-        (Counter::L2Throughput, "the L2 cache"),
-        (Counter::L1Throughput, "L1 and shared memory"),
-        (Counter::MemorySpeedOfLight, "the memory system"),
-        (Counter::ComputeSpeedOfLight, "instruction throughput"),
-    ];
     let share = |counter| match (counter, launch.share(Counter::MemorySpeedOfLight)) {
         // The L2's own figure has units that the speed of light leaves out, and they are busy in any copy through DRAM.
         (Counter::L2Throughput, Some(memory)) => Some(launch.share(counter)?.min(memory)),
         _ => launch.share(counter),
     };
-    let uses = Vec::from_iter(units.iter().filter_map(|(counter, name)| Some((share(*counter)?, name))));
+    let uses = Vec::from_iter(UNITS.iter().filter_map(|(counter, name)| Some((share(*counter)?, name))));
     let most = uses.iter().map(|(used, _)| *used).fold(0.0, f64::max);
     let (used, name) = uses.into_iter().find(|(used, _)| *used >= BUSY.max(NEARLY * most))?;
     Some(format!("{name}, at {} of peak", percent(used)))
@@ -111,7 +111,12 @@ fn idle_sms(launch: &Launch) -> Option<String> {
 }
 
 fn latency(launch: &Launch) -> Option<Limit> {
-    let mut words = format!("latency: no unit is over {} busy", percent(launch.speed_of_light()?));
+    // The speeds of light leave out some units whose figures are shown beside the sentence.
+    let busiest = UNITS
+        .iter()
+        .filter_map(|(counter, _)| launch.share(*counter))
+        .fold(launch.speed_of_light()?, f64::max);
+    let mut words = format!("latency: no unit is over {} busy", percent(busiest));
     let Some((reason, share)) = leading_stall(launch).filter(|(_, share)| *share >= LONG_WAIT) else {
         return Some(Limit::without_place(words));
     };

@@ -236,6 +236,10 @@ fn with_no_baseline_the_limit_is_named() {
         limit(slack.clone().stalled(&[(5, LongScoreboard, 80), (7, Selected, 20)])),
         "Limited by latency: no unit is over 21% busy, and 80% of warps are waiting for global or local memory, most at k.cu:5."
     );
+    assert_eq!(
+        limit(slack.clone().with(&[(AtomicUnitBusy, 33.0)])),
+        "Limited by latency: no unit is over 33% busy."
+    );
     let marked = slack.clone().without_counters().marked(1.0, &[(6, WaitKind::Barrier, 0.6)]);
     assert_eq!(limit(marked), "Limited by the barrier at k.cu:6, where warps spend 60% of their time.");
     assert_eq!(limit(slack.without_counters()), "");
