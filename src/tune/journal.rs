@@ -1,6 +1,7 @@
 //! Writes each finding of a sweep to disk as it comes, one JSON line each, so that a later sweep can resume. A
 //! finding is looked up by a hash of its plan and its device. No plan says which files a judge opens, so the journal
-//! keeps those too, and a finding that a judge had a part in holds only while they are unchanged.
+//! keeps those too, and a finding that a judge had a part in holds only while they and the environment are
+//! unchanged.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
@@ -16,6 +17,7 @@ use crate::cache;
 use crate::dependencies::Dependencies;
 use crate::outcome::DeviceInfo;
 use crate::plan::{Check, Group, Plan, Step, StepKind, Variant};
+use crate::shell;
 
 /// This limits the journals of all workspaces together. A journal that exceeds it alone starts afresh.
 const MAX_BYTES: u64 = 256 << 20;
@@ -56,6 +58,7 @@ struct Entry {
 struct JudgeFiles {
     id: String,
     used: Dependencies,
+    environment: ContentId,
 }
 
 impl Journal {
@@ -71,8 +74,8 @@ impl Journal {
         for line in bytes.split(|&byte| byte == b'\n') {
             if let Ok(entry) = serde_json::from_slice(line) {
                 entries.push(entry);
-            } else if let Ok(JudgeFiles { id, used }) = serde_json::from_slice(line) {
-                if used.allow_reuse() {
+            } else if let Ok(JudgeFiles { id, used, environment }) = serde_json::from_slice(line) {
+                if environment == shell::environment_id() && used.allow_reuse() {
                     unchanged.insert(id.clone());
                 }
                 written.insert(id);
@@ -114,9 +117,11 @@ impl Journal {
             Some(reason) => Dependencies { incomplete: Some(reason.clone()), ..Dependencies::default() },
             None => used.clone(),
         };
-        let id = ContentId::of(&serde_json::to_vec(&used).map_err(|error| error.to_string())?).to_string();
+        let environment = shell::environment_id();
+        let text = serde_json::to_vec(&(&used, environment)).map_err(|error| error.to_string())?;
+        let id = ContentId::of(&text).to_string();
         if self.written.lock().insert(id.clone()) {
-            self.append_line(&JudgeFiles { id: id.clone(), used })?;
+            self.append_line(&JudgeFiles { id: id.clone(), used, environment })?;
         }
         Ok(id)
     }

@@ -1,8 +1,11 @@
 //! Plays the tricks of docs/judging.md that need a timer.
 
+use std::os::unix::process::CommandExt;
+
 use serde_json::Value;
 
 use super::Machine;
+use crate::common::{Output, words};
 
 const WORKSPACE: &str = "\
 kernel: tricks.cu
@@ -107,19 +110,31 @@ def first_is_wrong(got):
 #[ignore = "needs c++, CUDA's wheels and Python with NumPy"]
 fn a_failure_in_a_sweeps_final_is_remembered_by_the_next_sweep() {
     let machine = Machine::new("13.0", 90).with_toolkit("13.0");
+    // The umask stands for a race, because klab cannot tell that a verdict depends on it.
     let judge = "\
 import os
 def is_right(got):
-    assert os.system('test -e racing') != 0, 'wrong this once'
+    umask = os.umask(0)
+    os.umask(umask)
+    assert umask != 0o027, 'wrong this once'
     assert (got == 1).all()
 ";
     let folder = &machine.folder;
     folder.write("judge.py", judge).replace("w.yaml", "expr: '1'", "python: 'judge.py:is_right'");
     folder.write("w.yaml", folder.read("w.yaml") + "sweep: {over: {cycles: [4000]}}\n");
-    machine.klab("tune w.yaml").exits(0);
-    folder.write("racing", "");
-    machine.klab("tune w.yaml").exits(1).says("wrong this once");
-    std::fs::remove_file(folder.path("racing")).unwrap();
-    machine.klab("tune w.yaml").exits(1).says("wrong this once");
-    machine.klab("tune w.yaml --fresh").exits(0);
+    let tune = |line: &str, umask: libc::mode_t| {
+        let mut command = machine.command(&words(line));
+        // SAFETY: `umask` may be called between a fork and an exec.
+        unsafe {
+            command.pre_exec(move || {
+                libc::umask(umask);
+                Ok(())
+            })
+        };
+        Output::of(&mut command)
+    };
+    tune("tune w.yaml", 0o022).exits(0);
+    tune("tune w.yaml", 0o027).exits(1).says("wrong this once");
+    tune("tune w.yaml", 0o022).exits(1).says("wrong this once");
+    tune("tune w.yaml --fresh", 0o022).exits(0);
 }

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use super::{folder, klab, run, without_python};
-use crate::common::{Folder, binary};
+use crate::common::{Folder, Output, binary};
 
 const JUDGE: &str = "
 import numpy as np
@@ -121,6 +121,8 @@ fn a_sweep_is_resumed_only_while_the_files_of_its_judge_are_unchanged() {
     folder.replace("w.yaml", "expect:", "sweep: {over: {tile: [32, 64]}}\nexpect:");
     klab(&folder, "tune w.yaml").exits(0);
     klab(&folder, "tune w.yaml").exits(0).says("2 from an earlier sweep");
+    let elsewhere = Output::of(folder.command(&["tune", "w.yaml"]).env("SCALE", "3")).exits(0);
+    assert!(!(elsewhere.stdout + &elsewhere.stderr).contains("from an earlier sweep"));
     klab(folder.write("scale.txt", "3"), "tune w.yaml").exits(1).says("the judge rejects");
 }
 
