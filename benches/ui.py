@@ -31,7 +31,7 @@ SPIN = """setp.ne.s32 %p1, %r1, 0; @%p1 ret; mov.u32 %r2, 0;
 again: ld.volatile.global.f32 %f2, [%rd6]; add.u32 %r2, %r2, 1;
 setp.lt.u32 %p1, %r2, 200000000; @%p1 bra again;
 """
-# Tab moves the heavy frame, and this corner is the last of it to be drawn.
+# The keys 1 and 2 move the heavy frame, and this corner is the last of it to be drawn.
 FOCUS_DRAWN = "┛".encode()
 
 
@@ -53,10 +53,10 @@ def drain(terminal: int, seconds: float) -> int:
 
 def report_keys(terminal: int, state: str) -> None:
     times = []
-    for _ in range(KEYS):
+    for count in range(KEYS):
         drain(terminal, 0.01)
         start = time.perf_counter()
-        os.write(terminal, b"\t")
+        os.write(terminal, b"1" if count % 2 else b"2")
         read_until(terminal, FOCUS_DRAWN)
         times.append((time.perf_counter() - start) * 1e3)
     report_times(state, times)

@@ -106,7 +106,8 @@ fn gpu_timeline_charges_a_barrier_to_the_warps_that_are_early() {
         let wait = &timeline["waits"][0];
         assert_eq!((&wait["kind"], &wait["line"]), (&json!(kind), &json!(line_of(comment))));
         assert_eq!(wait["warps"], json!([1, 2, 3]));
-        assert_within(&wait["share"], 0.68, 0.76);
+        // Three warps of four wait, and libcu++'s barrier lets them oversleep by up to a quarter.
+        assert_within(&wait["share"], 0.68, 0.80);
         let is_long = |slice: &&Value| slice["dur"].as_f64() > Some(90.0);
         assert_eq!(count_named(&Vec::from_iter(slices.iter().filter(is_long).cloned()), kind), 3);
     }
